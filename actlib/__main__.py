@@ -1,0 +1,3 @@
+from actlib.cli import main
+
+main()

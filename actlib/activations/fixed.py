@@ -1,0 +1,249 @@
+"""Activations with nothing to learn.
+
+Equation numbers are those of "An Analysis of State-of-the-art Activation Functions For Supervised Deep Neural Network".
+"""
+
+import math
+from typing import Any
+
+import tensorflow as tf
+
+from .base import Activation, finite
+from .registry import builtin
+
+
+def _negative_part(x: tf.Tensor) -> tf.Tensor:
+    # What the negative branch is fed, so that it cannot overflow where it is not taken.
+    return tf.minimum(x, 0)
+
+
+def _sigmoid_slope(x: tf.Tensor) -> tf.Tensor:
+    # Not s * (1 - s), which rounds to 0 in the positive tail.
+    tail = tf.exp(-tf.abs(x))
+    return tail / tf.square(1 + tail)
+
+
+@builtin("relu")
+class ReLU(Activation):
+    """Rectified linear unit: x for x > 0, else 0 (Eq. 3 and 4)."""
+
+    def value(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.maximum(x, 0)
+
+    def derivative(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.cast(x > 0, x.dtype)
+
+
+@builtin("elu")
+class ELU(Activation):
+    """Exponential linear unit: x for x > 0, else alpha * (exp(x) - 1) (Eq. 5 and 6)."""
+
+    scale = 1.0
+
+    def __init__(self, alpha: float = 1.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.alpha = finite("alpha", alpha)
+
+    def value(self, x: tf.Tensor) -> tf.Tensor:
+        return self.scale * tf.where(x > 0, x, self.alpha * tf.math.expm1(_negative_part(x)))
+
+    def derivative(self, x: tf.Tensor) -> tf.Tensor:
+        # From x, not from the output: y + alpha rounds to 0 in the far tail.
+        return self.scale * tf.where(x > 0, tf.ones_like(x), self.alpha * tf.exp(_negative_part(x)))
+
+
+@builtin("selu")
+class SELU(ELU):
+    """Scaled ELU, with the constants that keep mean 0 and variance 1 from layer to layer (Eq. 7 and 8)."""
+
+    scale = 1.0507009873554804934
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(alpha=1.6732632423543772848, **kwargs)
+
+
+@builtin("gelu")
+class GELU(Activation):
+    """Gaussian error linear unit: x * Phi(x), in the tanh form (Eq. 10 and 11) or, with `approximate=False`, exact."""
+
+    # Beyond this Phi is 0 or 1 even in float64, and x**3 is on its way to overflow.
+    REACH = 40
+    LINEAR = 2 * math.sqrt(2 / math.pi)
+    CUBIC = LINEAR * 0.044715
+
+    def __init__(self, approximate: bool = True, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.approximate = approximate
+
+    def value(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.maximum(x, -self.REACH) * self._phi(tf.clip_by_value(x, -self.REACH, self.REACH))
+
+    def derivative(self, x: tf.Tensor) -> tf.Tensor:
+        x = tf.clip_by_value(x, -self.REACH, self.REACH)
+        phi = self._phi(x)
+        if self.approximate:
+            return phi + x * phi * (1 - phi) * (self.LINEAR + 3 * self.CUBIC * x * x)
+        return phi + x * tf.exp(-0.5 * x * x) / math.sqrt(2 * math.pi)
+
+    def _phi(self, x: tf.Tensor) -> tf.Tensor:
+        # sigmoid(2u) for (1 + tanh(u)) / 2, and erfc for 1 + erf: the sums cancel in the negative tail.
+        if self.approximate:
+            return tf.sigmoid(x * (self.LINEAR + self.CUBIC * x * x))
+        return 0.5 * tf.math.erfc(x * -math.sqrt(0.5))
+
+
+@builtin("isrlu")
+class ISRLU(Activation):
+    """Inverse square root linear unit: x for x >= 0, else x / sqrt(1 + alpha * x**2) (Eq. 12 and 13)."""
+
+    def __init__(self, alpha: float = 1.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.alpha = finite("alpha", alpha, above=0)
+
+    def value(self, x: tf.Tensor) -> tf.Tensor:
+        x = self._within_reach(x)
+        return x * self._shrink(x)
+
+    def derivative(self, x: tf.Tensor) -> tf.Tensor:
+        shrink = self._shrink(self._within_reach(x))
+        return shrink * shrink * shrink
+
+    def _within_reach(self, x: tf.Tensor) -> tf.Tensor:
+        # Further out x**2 overflows, and the value would be 0 in place of -1 / sqrt(alpha).
+        return tf.maximum(x, -math.sqrt(float(x.dtype.max) / max(self.alpha, 1)) / 2)
+
+    def _shrink(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.math.rsqrt(1 + self.alpha * tf.square(_negative_part(x)))
+
+
+@builtin("tanh")
+class Tanh(Activation):
+    """Hyperbolic tangent."""
+
+    def value(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.tanh(x)
+
+    def derivative(self, x: tf.Tensor) -> tf.Tensor:
+        return 4 * _sigmoid_slope(2 * x)
+
+
+@builtin("sigmoid")
+class Sigmoid(Activation):
+    """Logistic function: 1 / (1 + exp(-x))."""
+
+    def value(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.sigmoid(x)
+
+    def derivative(self, x: tf.Tensor) -> tf.Tensor:
+        return _sigmoid_slope(x)
+
+
+@builtin("swish")
+class Swish(Activation):
+    """Swish, or SiLU: x * sigmoid(x)."""
+
+    def value(self, x: tf.Tensor) -> tf.Tensor:
+        return x * tf.sigmoid(x)
+
+    def derivative(self, x: tf.Tensor) -> tf.Tensor:
+        gate = tf.sigmoid(x)
+        return gate * (1 + x * (1 - gate))
+
+
+@builtin("leaky_relu")
+class LeakyReLU(Activation):
+    """x for x > 0, else slope * x. The default slope is PyTorch's."""
+
+    def __init__(self, slope: float = 0.01, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.slope = finite("slope", slope)
+
+    def value(self, x: tf.Tensor) -> tf.Tensor:
+        # Not maximum(x, slope * x), which is wrong for a slope above 1.
+        return x * self.derivative(x)
+
+    def derivative(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.where(x > 0, tf.ones_like(x), tf.constant(self.slope, x.dtype))
+
+
+@builtin("sine")
+class Sine(Activation):
+    """sin(x)."""
+
+    def value(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.sin(x)
+
+    def derivative(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.cos(x)
+
+
+@builtin("chebyshev2")
+class Chebyshev2(Activation):
+    """The Chebyshev polynomial 2x**2 - 1, on the whole line."""
+
+    def value(self, x: tf.Tensor) -> tf.Tensor:
+        return 2 * x * x - 1
+
+    def derivative(self, x: tf.Tensor) -> tf.Tensor:
+        return 4 * x
+
+
+@builtin("chebyshev3")
+class Chebyshev3(Activation):
+    """The Chebyshev polynomial 4x**3 - 3x, on the whole line."""
+
+    def value(self, x: tf.Tensor) -> tf.Tensor:
+        return x * (4 * x * x - 3)
+
+    def derivative(self, x: tf.Tensor) -> tf.Tensor:
+        return 12 * x * x - 3
+
+
+@builtin("mish")
+class Mish(Activation):
+    """x * tanh(softplus(x))."""
+
+    def value(self, x: tf.Tensor) -> tf.Tensor:
+        return x * self._gate(x)
+
+    def derivative(self, x: tf.Tensor) -> tf.Tensor:
+        gate = self._gate(x)
+        return gate + x * (1 - gate * gate) * tf.sigmoid(x)
+
+    def _gate(self, x: tf.Tensor) -> tf.Tensor:
+        # tanh(log(1 + e)) with one exponential. From 20 on it is 1 even in float64, and e * e would overflow.
+        e = tf.exp(tf.minimum(x, 20))
+        return tf.where(x < 20, e * (e + 2) / (e * (e + 2) + 2), tf.ones_like(x))
+
+
+@builtin("softplus")
+class Softplus(Activation):
+    """log(1 + exp(x))."""
+
+    def value(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.maximum(x, 0) + tf.math.log1p(tf.exp(-tf.abs(x)))
+
+    def derivative(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.sigmoid(x)
+
+
+@builtin("squared_relu")
+class SquaredReLU(Activation):
+    """max(x, 0)**2."""
+
+    def value(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.square(tf.maximum(x, 0))
+
+    def derivative(self, x: tf.Tensor) -> tf.Tensor:
+        return 2 * tf.maximum(x, 0)
+
+
+@builtin("hard_swish")
+class HardSwish(Activation):
+    """0 up to -3, x from 3 on, and x * (x + 3) / 6 between."""
+
+    def value(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.where(x >= 3, x, x * (tf.maximum(x + 3, 0) / 6))
+
+    def derivative(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.where(tf.abs(x) < 3, (2 * x + 3) / 6, tf.cast(x > 0, x.dtype))

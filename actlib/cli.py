@@ -1,0 +1,157 @@
+"""The `actlib` command. A command's module is loaded only when it is called, which keeps `--help` instant."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NoReturn
+
+import actlib
+from actlib.errors import UserError, WorkerDied
+
+EXPERIMENTS = {
+    "table1": "table1_mlp_widths",
+    "table2": "table2_mlp_activations",
+    "table6": "table6_cnn_activations",
+    "eeg": "eeg_bleu_rouge",
+}
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message[0].upper()}{message[1:]}. See: {self.prog} --help")
+
+
+def main(arguments: Sequence[str] | None = None, experiment: Any = None) -> None:
+    """Run a command. An experiment's script passes its `Experiment`, and gets the options of `actlib run`."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    signal.signal(signal.SIGTERM, _interrupt)
+    try:
+        if experiment:
+            parser = _add_run_options(Parser(description=experiment.layout.title))
+            parser.set_defaults(command="commands.run", experiment=experiment, program=["python", sys.argv[0]])
+        else:
+            parser = _parser()
+        options, left = parser.parse_known_args(arguments)
+        if left:
+            raise UserError(f"Unknown option {left[0]}. See: {getattr(options, 'help', parser.prog)} --help")
+        if "command" not in options:
+            return parser.print_help()
+        options.typed = [*getattr(options, "program", ["actlib"]), *arguments]
+        import_module(f"actlib.{options.command}").main(options)
+        sys.stdout.flush()
+    except UserError as error:
+        _fail(str(error), 2)
+    except WorkerDied as error:
+        _fail(str(error), 1)
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        _fail(f"{place}{error.strerror or error}. Put that right, and the same command will go on.", 2)
+    except KeyboardInterrupt as interruption:
+        _fail("Stopped. The same command will go on from here.", 128 + (interruption.args or [signal.SIGINT])[0])
+    return None
+
+
+def _interrupt(number: int, frame: object) -> NoReturn:
+    raise KeyboardInterrupt(number)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print(f"actlib: {message}", file=sys.stderr)
+    sys.exit(status)
+
+
+def _parser() -> Parser:
+    parser = Parser(prog="actlib", description="Which activation function should my network use?")
+    parser.add_argument("--version", action="version", version=actlib.__version__)
+    commands = parser.add_subparsers(metavar="COMMAND")
+
+    def add(group: Any, name: str, module: str, summary: str) -> argparse.ArgumentParser:
+        command = group.add_parser(name, help=summary, description=summary)
+        command.set_defaults(command=module, help=command.prog)
+        return command
+
+    run = add(commands, "run", "commands.run", "train one of the papers' tables")
+    run.add_argument("experiment", choices=EXPERIMENTS, help="MLP widths, MLP activations, CNN on audio, EEG to text")
+    _add_run_options(run)
+
+    kinds = commands.add_parser("prep", help="turn raw files into TFRecords").add_subparsers(metavar="KIND", required=True)
+    audio = add(kinds, "audio", "data_prep.audio", "recordings to log-mel patches")
+    audio.add_argument("source", type=_path, metavar="SRC", help="a DCASE or TAU folder, class folders, or a clip list")
+    audio.add_argument("--rate", help="sample rate in Hz (default: the commonest among the clips)")
+    audio.add_argument("--fft", help="FFT length (2048)")
+    audio.add_argument("--window", help="window length (1024)")
+    audio.add_argument("--hop", help="samples between frames (256)")
+    audio.add_argument("--bands", help="mel bands (128)")
+    audio.add_argument("--frames", help="frames in a patch (128)")
+    zuco = add(kinds, "zuco", "data_prep.zuco", "ZuCo's .mat files to one vector a word")
+    zuco.add_argument("source", type=_path, metavar="SRC", help="the folder of .mat files; with --simulate, a CSV file")
+    zuco.add_argument("--split", help="sentence (default), or pooled: the paper's, which trains on test sentences")
+    zuco.add_argument("--tasks", help="which of SR, NR and TSR to read (SR,NR)")
+    zuco.add_argument("--simulate", action="store_true", help="make up EEG for the `text` column of SRC")
+    zuco.add_argument("--subjects", help="with --simulate: how many (12)")
+    zuco.add_argument("--noise", help="with --simulate: its deviation, where the signal's is 1 (0.5)")
+    zuco.add_argument("--scrambles", help="with --simulate: extra training sentences of shuffled training words (0)")
+    for kind in (audio, zuco):
+        kind.add_argument("out", type=_path, metavar="OUT", help="where to write")
+        kind.add_argument("--skip-bad", action="store_true", help="leave out unreadable files, and record them")
+
+    download = add(commands, "download", "data_prep.download", "fetch and verify a data set")
+    download.add_argument("name", choices=["dcase2018"])
+    download.add_argument("folder", type=_path, metavar="DIR")
+
+    report = add(commands, "report", "commands.report", "tables, figures and report.html from the runs under a folder")
+    report.add_argument("folder", type=_path, metavar="DIR")
+
+    score = add(commands, "score", "commands.score", "BLEU and ROUGE of a file's prediction and reference columns")
+    score.add_argument("pairs", type=_path, metavar="PAIRS.csv")
+    score.add_argument("--json", action="store_true", help="print JSON")
+
+    predict = add(commands, "predict", "commands.predict", "classify images or audio, or decode a ZuCo file")
+    predict.add_argument("run", type=_path, metavar="RUN", help="a finished run, such as runs/table6/relu/seed0")
+    predict.add_argument("files", type=_path, nargs="+", metavar="FILE")
+    predict.add_argument("--activations", metavar="FILE.py:NAME", help="your own activation, if the run has one")
+
+    curves = add(commands, "curves", "experiments.activation_curves", "draw each activation and its derivative")
+    curves.add_argument("--activations", metavar="NAME[,NAME]", help="names, or FILE.py:NAME (default: all)")
+    curves.add_argument("--out", type=_path, default=Path("runs/curves"), metavar="DIR", help="default: runs/curves")
+
+    bench = add(commands, "bench", "bench.command", "measure speed, each time beside its baseline")
+    bench.add_argument("names", nargs="*", metavar="NAME", help="start, activations, mlp, cnn, audio, zuco, eeg (all)")
+    bench.add_argument("--repeats", type=_count, default=3, metavar="N", help="turns that each side takes (3)")
+    bench.add_argument("--scale", type=float, default=1.0, metavar="X", help="multiplies the amount of data (1)")
+    bench.add_argument("--json", action="store_true", help="print JSON")
+    return parser
+
+
+def _add_run_options(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
+    add = parser.add_argument
+    add("--data", type=_path, metavar="DIR", help="MNIST's files, or the output of `actlib prep`")
+    add("--out", type=_path, metavar="DIR", help="default: runs/<table>, or runs/<table>-quick")
+    add("--quick", action="store_true", help="a short trial on data that is at hand")
+    add("--only", metavar="ROW[,ROW]", help="these rows alone")
+    add("--activations", metavar="NAME[,NAME]", help="other activations than the paper's; your own as FILE.py:NAME")
+    add("--seeds", default="0", metavar="0,1,2", help="default: 0")
+    add("--epochs", metavar="N", help="default: the paper's")
+    add("--set", action="extend", nargs="+", default=[], metavar="KEY=VALUE", help="any other setting")
+    add("--precision", choices=["float32", "bfloat16"], help="default: float32")
+    add("--jobs", type=_count, metavar="N", help="runs at a time (default: what the cores, GPUs and memory allow)")
+    add("--shard", default="1/1", metavar="I/N", help="train the Ith of N shares of the runs, counting from 1")
+    add("--slurm", action="extend", nargs="*", metavar="KEY=VALUE", help="send the runs to Slurm as a job array")
+    add("--dry-run", action="store_true", help="list the runs and estimate their cost")
+    return parser
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be a whole number of at least 1, not {text!r}")
+    return int(text)

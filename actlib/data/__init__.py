@@ -1,0 +1,1 @@
+"""Readers: MNIST, and the two TFRecord formats that `actlib prep` writes."""

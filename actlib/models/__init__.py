@@ -1,0 +1,1 @@
+"""The papers' networks. Each builder takes a function that makes a new activation layer at every call."""

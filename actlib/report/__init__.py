@@ -1,0 +1,1 @@
+"""Statistics, tables, figures and the HTML page: a pure function of run folders."""

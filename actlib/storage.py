@@ -1,0 +1,64 @@
+"""Files that appear whole or not at all, and say which format they are in."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from actlib.errors import UserError
+
+FORMAT = 1
+
+
+@contextmanager
+def whole(path: Path) -> Iterator[Path]:
+    """A path to write to, which becomes `path` once the block succeeds. The caller holds the folder's lock."""
+    draft = path.with_name(f".draft.{path.name}")  # The suffix stays, because Keras and matplotlib go by it.
+    try:
+        yield draft
+        with draft.open("r+b") as file:
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        error.filename = error.filename or str(path)
+        raise
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with whole(path) as draft:
+        draft.write_text(text, encoding="utf-8", newline="")
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    write_text(path, json.dumps({"format": FORMAT, **content}, indent=1, allow_nan=False) + "\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise UserError(f"{path} is damaged ({error}). Restore it, or delete it and run again.") from error
+    if not isinstance(content, dict) or "format" not in content:
+        raise UserError(f"{path} was not written by actlib. Choose another folder.")
+    if (found := content.pop("format")) != FORMAT:
+        raise UserError(f"{path} is in format {found}, and this actlib reads format {FORMAT}. Upgrade actlib.")
+    return content
+
+
+def fingerprint(*parts: Any) -> str:
+    """A short digest of arrays and of anything that JSON can hold."""
+    digest = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray) and part.dtype != object:
+            digest.update(f"{part.dtype}{part.shape}".encode())
+            digest.update(np.ascontiguousarray(part).data)
+        else:
+            digest.update(json.dumps(part.tolist() if isinstance(part, np.ndarray) else part, default=str).encode())
+    return digest.hexdigest()[:16]

@@ -1,0 +1,131 @@
+"""Worker processes, seen from the parent.
+
+They are started as `python -m`, not by multiprocessing, so a user's script is never run again and needs no guard.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pickle
+import queue
+import subprocess
+import sys
+import tempfile
+import threading
+from typing import Any, NamedTuple
+
+import cloudpickle
+
+from actlib.errors import UserError, WorkerDied
+
+from .trainer import Trainer
+
+WORKER_ENVIRONMENT = {
+    "KERAS_BACKEND": "tensorflow",
+    "TF_CPP_MIN_LOG_LEVEL": "2",
+    # NumPy's and oneDNN's own threads would spin on the other workers' cores.
+    "OPENBLAS_NUM_THREADS": "1",
+    "TOKENIZERS_PARALLELISM": "false",
+    # glibc hands large blocks back to the kernel, so every step would page its tensors in anew.
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 34),
+    "MALLOC_ARENA_MAX": "1",
+}
+
+
+class Reply(NamedTuple):
+    worker: Worker
+    kind: str
+    """The method that has returned, or "progress", "error" or "died"."""
+    content: Any
+
+
+class Worker:
+    def __init__(self, trainer: bytes, replies: queue.Queue[Reply]) -> None:
+        self.log = tempfile.TemporaryFile()  # noqa: SIM115
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "actlib.study.worker"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self.log,
+            env={**os.environ, **WORKER_ENVIRONMENT, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+        )
+        self.listener = threading.Thread(target=self._listen, args=[replies], daemon=True)
+        self.listener.start()
+        self._send(trainer)
+
+    def ask(self, method: str, *arguments: Any) -> None:
+        """Have one of the trainer's methods called. Its result arrives as a `Reply`."""
+        self._send(pickle.dumps((method, arguments)))
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.listener.join()
+        with contextlib.suppress(BrokenPipeError), self.log, self.process:
+            pass
+
+    def _send(self, message: bytes) -> None:
+        assert self.process.stdin
+        with contextlib.suppress(BrokenPipeError):  # The listener reports the death.
+            pickle.dump(message, self.process.stdin)
+            self.process.stdin.flush()
+
+    def _listen(self, replies: queue.Queue[Reply]) -> None:
+        assert self.process.stdout
+        with contextlib.suppress(EOFError, pickle.UnpicklingError):
+            while True:
+                replies.put(Reply(self, *pickle.load(self.process.stdout)))
+        status = self.process.wait()
+        self.log.seek(0)
+        last = " ".join(self.log.read().decode(errors="replace").strip().splitlines()[-1:])
+        cause = "was killed, most likely for lack of memory" if status == -9 else f"ended with status {status}: {last}"
+        replies.put(Reply(self, "died", cause))
+
+
+class Pool:
+    """Workers that each hold a copy of one trainer. Leaving the `with` block stops them all."""
+
+    def __init__(self, trainer: Trainer) -> None:
+        try:
+            self.trainer = cloudpickle.dumps(trainer)
+        except (TypeError, pickle.PicklingError) as error:
+            raise UserError(
+                f"The model's builder or an activation cannot be sent to a worker process ({error}). "
+                "Make tensors, data sets and open files inside the function, not outside it."
+            ) from error
+        self.replies: queue.Queue[Reply] = queue.Queue()
+        self.workers: list[Worker] = []
+
+    def __enter__(self) -> Pool:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for worker in self.workers:
+            worker.process.kill()
+        for worker in self.workers:
+            worker.stop()
+
+    def add(self) -> Worker:
+        self.workers.append(Worker(self.trainer, self.replies))
+        return self.workers[-1]
+
+    def retire(self, worker: Worker) -> None:
+        self.workers.remove(worker)
+        worker.stop()
+
+    def next(self) -> Reply:
+        """The next reply from any worker. Raises what a worker raised."""
+        while (reply := self.replies.get()).worker not in self.workers:
+            pass
+        if reply.kind == "error":
+            raise reply.content
+        return reply
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        """Call a method in the first worker and wait for its result. For use before training starts."""
+        self.workers[0].ask(method, *arguments)
+        while (reply := self.next()).kind != method or reply.worker is not self.workers[0]:
+            if reply.kind == "died":
+                raise WorkerDied(f"A worker {reply.content}.")
+        return reply.content

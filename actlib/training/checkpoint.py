@@ -1,0 +1,68 @@
+"""What an unfinished run keeps in order to go on. A file is a plain sequence of .npy arrays, which holds no code."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from actlib.errors import UserError
+from actlib.storage import whole
+
+History = list[dict[str, float]]
+
+
+class Checkpoint:
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(exist_ok=True)
+        self.folder = folder
+        self.latest = folder / "latest"
+
+    def history(self) -> History:
+        """One line for each finished epoch."""
+        return json.loads(load(self.latest, [], whole_file=False)) if self.latest.exists() else []
+
+    def save(self, history: History, best: int, weights: list[Any], state: list[Any]) -> None:
+        """Record the epoch that has just ended. `best` is the number of the best one so far."""
+        # In this order a kill at any moment leaves a `latest` whose best epoch is still there.
+        if best == len(history):
+            save(self._best(best), weights)
+        save(self.latest, state, json.dumps(history))
+        for file in self.folder.glob("best*"):
+            if file != self._best(best):
+                file.unlink()
+
+    def restore(self, state: list[Any]) -> None:
+        load(self.latest, state)
+
+    def restore_best(self, best: int, weights: list[Any]) -> None:
+        load(self._best(best), weights)
+
+    def _best(self, epoch: int) -> Path:
+        return self.folder / f"best{epoch}"
+
+
+def save(path: Path, variables: Iterable[Any], note: str = "") -> None:
+    """Write variables one at a time, so that a large model is never in memory twice."""
+    with whole(path) as draft, draft.open("wb") as file:
+        np.save(file, np.frombuffer(note.encode(), np.uint8))
+        for variable in variables:
+            array = np.asarray(tf.convert_to_tensor(variable), order="C")
+            np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
+            file.write(array.data)  # np.save would lose the errno of a full disk.
+
+
+def load(path: Path, variables: Iterable[Any], whole_file: bool = True) -> str:
+    """Assign the saved values to the variables, and return the file's note."""
+    try:
+        with path.open("rb") as file:
+            note = np.load(file).tobytes().decode()
+            for variable in variables:
+                variable.assign(np.load(file))
+            if whole_file and file.read(1):
+                raise ValueError("it has more variables than the model")
+    except (ValueError, EOFError, FileNotFoundError) as error:
+        raise UserError(f"{path} cannot be loaded ({error}). Delete {path.parent} to train the run anew.") from error
+    return note

@@ -1,0 +1,153 @@
+"""A Keras model that learns from (inputs, targets): the MLP, the CNN, and the user's own."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from actlib.data.feeds import Batch, Feed
+from actlib.settings import Training
+from actlib.storage import whole
+
+from .diagnostics import Probe, Reading
+from .learner import Scores
+from .update import compiled_update
+
+RESAMPLES = 100
+
+
+@dataclass(frozen=True)
+class Objective:
+    """What is minimised, by what, and the metric by which epochs and rows are ranked."""
+
+    loss: keras.Loss
+    metric: keras.Metric
+    optimizer: keras.Optimizer
+    higher_is_better: bool = True
+    l2: float = 0
+
+    @classmethod
+    def of_classifier(cls, learning_rate: float, l2: float) -> "Objective":
+        """The first paper's Eq. 14, with Adam."""
+        accuracy = keras.metrics.SparseCategoricalAccuracy("accuracy", "float32")
+        loss = keras.losses.SparseCategoricalCrossentropy()
+        return cls(loss, accuracy, keras.optimizers.Adam(learning_rate), l2=l2)
+
+
+class Supervised:
+    """A `Learner`. With the names of the `classes`, it also gives a confusion matrix."""
+
+    def __init__(
+        self,
+        model: keras.Model,
+        objective: Objective,
+        splits: Mapping[str, Feed],
+        settings: Training,
+        seed: int,
+        classes: Sequence[str] = (),
+    ) -> None:
+        self.model, self.objective, self.splits, self.seed, self.classes = model, objective, splits, seed, classes
+        self.batch_size = settings.batch_size
+        self.stages: Sequence[int] = [settings.epochs]
+        self.steps = splits["train"].steps(self.batch_size)
+        self.metric = objective.metric.name
+        self.criterion, self.higher_is_better = f"eva_{self.metric}", objective.higher_is_better
+        self.mean_loss = keras.metrics.Mean(dtype="float32")
+
+        self.probe_batch = next(splits["eva"].batches(min(max(len(splits["train"]) // 100, 32), 512), _random(0)))
+        self.signature = getattr(splits["train"], "signature", None) or tf.nest.map_structure(_spec, self.probe_batch)
+        self._predict = tf.function(self._outputs, autograph=False, reduce_retracing=True)
+        self._probe = Probe(model, lambda x, y: objective.loss(y, self._outputs(x)))
+
+    def begin(self, stage: int) -> None:
+        self._update = compiled_update(self.objective.optimizer, self.model.trainable_variables, self.objective.l2)
+        self._step = tf.function(self._train_step, self.signature, autograph=False)
+        self.weights = self.model.weights
+        self.state = [*self.model.variables, *self.objective.optimizer.variables]
+
+    def train(self, epoch: int) -> Iterator[float]:
+        self.mean_loss.reset_state()
+        self.objective.metric.reset_state()
+        for x, y in self.splits["train"].batches(self.batch_size, _random(self.seed, epoch)):
+            yield float(self._step(x, y))
+
+    def _train_step(self, x: Any, y: tf.Tensor) -> tf.Tensor:
+        with tf.GradientTape() as tape:
+            outputs = self._outputs(x, training=True)
+            loss = self.objective.loss(y, outputs)
+            total = loss + sum(tf.reduce_sum(tf.cast(extra, loss.dtype)) for extra in self.model.losses)
+        self._update(tape.gradient(total, self.model.trainable_variables))
+        self.mean_loss.update_state(loss, sample_weight=tf.shape(y)[0])
+        self.objective.metric.update_state(y, outputs)
+        return total
+
+    def _outputs(self, x: Any, training: bool = False) -> tf.Tensor:
+        outputs = self.model(x, training=training)
+        # A needless cast would hide the logits that Keras keeps on a softmax for a stable cross-entropy.
+        return outputs if outputs.dtype == tf.float32 else tf.cast(outputs, tf.float32)
+
+    def evaluate(self) -> dict[str, float]:
+        trained = {"train_loss": float(self.mean_loss.result()), f"train_{self.metric}": self._read_metric()}
+        targets, outputs = self._run("eva")
+        loss = float(self.objective.loss(targets, outputs)) if np.isfinite(outputs).all() else math.nan
+        return {**trained, "eva_loss": loss, self.criterion: self._score(targets, outputs)}
+
+    def probe(self) -> dict[str, Reading]:
+        return self._probe(*self.probe_batch)
+
+    def samples(self) -> list[tuple[str, str]]:
+        return []
+
+    def finish(self, folder: Path) -> Scores:
+        self._save(folder)
+        targets, outputs = self._run("test")
+        key, score = f"test_{self.metric}", self._score(targets, outputs)
+        metrics, details = {key: score}, {}
+        if self.metric == "accuracy":
+            error = math.sqrt(score * (100 - score) / len(targets))
+        else:
+            draws = (_random(draw).integers(len(targets), size=len(targets)) for draw in range(RESAMPLES))
+            error = float(np.std([self._score(targets[draw], outputs[draw]) for draw in draws], ddof=1))
+        if self.classes:
+            confusion = np.zeros((len(self.classes),) * 2, int)
+            np.add.at(confusion, (targets, outputs.argmax(-1)), 1)
+            present = confusion.sum(1) > 0
+            metrics["class_accuracy"] = 100 * float(np.mean(confusion.diagonal()[present] / confusion.sum(1)[present]))
+            details = {"classes": list(self.classes), "confusion": confusion.tolist()}
+        return Scores(metrics, {key: error}, details)
+
+    def _save(self, folder: Path) -> None:
+        try:
+            with whole(folder / "best.keras") as draft:
+                self.model.save(draft)
+        except (NotImplementedError, TypeError):  # A subclassed model with no get_config.
+            with whole(folder / "best.weights.h5") as draft:
+                self.model.save_weights(draft)
+
+    def _run(self, split: str) -> Batch:
+        feed = self.splits[split]
+        # Inference keeps no activations for a backward pass, so larger batches fit.
+        pairs = [(np.asarray(y), self._predict(x).numpy()) for x, y in feed.batches(4 * self.batch_size)]
+        return feed.judged(*(np.concatenate(column) for column in zip(*pairs, strict=True)))
+
+    def _score(self, targets: np.ndarray, outputs: np.ndarray) -> float:
+        self.objective.metric.reset_state()
+        self.objective.metric.update_state(tf.constant(targets), tf.constant(outputs))
+        return self._read_metric()
+
+    def _read_metric(self) -> float:
+        value = float(np.mean(self.objective.metric.result()))
+        return round(100 * value, 4) if self.metric == "accuracy" else value
+
+
+def _random(*seeds: int) -> np.random.Generator:
+    return np.random.default_rng(seeds)
+
+
+def _spec(array: Any) -> tf.TensorSpec:
+    return tf.TensorSpec([None, *array.shape[1:]], array.dtype)
