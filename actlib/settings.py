@@ -57,5 +57,11 @@ def change(settings: S, assignments: Iterable[str]) -> S:
     return dataclasses.replace(settings, **changes)
 
 
+def given(options: object, settings: type[Settings]) -> list[str]:
+    """The command-line options that are named like the settings' fields, as `KEY=VALUE`."""
+    values = {field.name: getattr(options, field.name, None) for field in dataclasses.fields(settings)}
+    return [f"{key}={value}" for key, value in values.items() if value is not None]
+
+
 _KINDS = {int: "a whole number", float: "a number", bool: "true or false"}
 _PARSERS: dict[type, Any] = {int: int, float: float, bool: lambda text: {"true": True, "false": False}[text.lower()]}

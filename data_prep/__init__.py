@@ -1,0 +1,1 @@
+"""Raw files to TFRecords: audio to log-mel patches, and ZuCo to one vector a word."""

@@ -10,7 +10,7 @@ from pathlib import Path
 from actlib.cli import EXPERIMENTS
 from actlib.console import say
 from actlib.errors import UserError
-from actlib.settings import change
+from actlib.settings import Training, change, given
 from actlib.study.experiment import Experiment
 from actlib.study.runner import Dispatch, run_study
 from actlib.study.store import Study, checked_seeds
@@ -23,8 +23,8 @@ def main(options: Namespace) -> None:
     experiment: Experiment = options.experiment
     if isinstance(experiment, str):
         experiment = import_module(f"actlib.experiments.{EXPERIMENTS[experiment]}").EXPERIMENT
-    shortcuts = [f"{key}={value}" for key in ("epochs", "precision") if (value := getattr(options, key)) is not None]
-    settings = change(experiment.quick_settings if options.quick else experiment.settings, options.set + shortcuts)
+    settings = experiment.quick_settings if options.quick else experiment.settings
+    settings = change(settings, options.set + given(options, Training))
     activations, registrations = names.activations(options.activations)
     rows, seeds = _rows(experiment, options, activations), _seeds(options.seeds)
     dispatch = Dispatch(

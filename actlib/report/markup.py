@@ -1,12 +1,11 @@
 """Tables in Markdown, LaTeX and the terminal. Every cell stays text."""
 
 import re
+from dataclasses import dataclass
 
 from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
-
-from .tables import Table
 
 LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -21,6 +20,17 @@ LATEX = {
     "±": r"$\pm$",
     "\n": " ",
 }
+
+
+@dataclass(frozen=True)
+class Table:
+    caption: str
+    header: list[str]
+    lines: list[list[str]]
+
+    def is_text(self, column: int) -> bool:
+        """Text stands to the left, numbers to the right."""
+        return column == 0 or self.header[column] in ("Marks", "Verdict")
 
 
 def markdown(title: str, paragraphs: list[str], tables: list[Table]) -> str:

@@ -1,24 +1,12 @@
 """A sweep's tables, as cells of text."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from .labels import label, number, phrase
+from .markup import Table
 from .statistics import Interval
 from .sweep import Sweep
 from .verdict import marks, standing
-
-
-@dataclass(frozen=True)
-class Table:
-    caption: str
-    header: list[str]
-    lines: list[list[str]]
-
-    def is_text(self, column: int) -> bool:
-        """Text stands to the left, numbers to the right."""
-        return column == 0 or self.header[column] in ("Marks", "Verdict")
 
 
 def tables(sweep: Sweep) -> list[Table]:

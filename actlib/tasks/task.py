@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
 
 from actlib.errors import UserError, unknown
 from actlib.settings import Training
@@ -23,6 +23,12 @@ class Data:
     """Whether it is the paper's own, so that the paper's values belong beside ours."""
     notes: Sequence[str] = ()
     """What a reader of the results must be told."""
+    front_end: dict[str, Any] = field(default_factory=dict)
+    """The settings of the prep that made it, which `actlib predict` applies to new files."""
+
+    @classmethod
+    def of_manifest(cls, manifest: dict[str, Any]) -> Data:
+        return cls(*(manifest[key] for key in ("name", "fingerprint", "is_papers", "notes", "settings")))
 
 
 class Task(Protocol):
