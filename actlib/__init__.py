@@ -24,5 +24,8 @@ def __dir__() -> list[str]:
     return [*_HOMES, *import_module("actlib.activations").__all__]
 
 
-# Keras loads a saved layer only if its class is registered, so register ours as soon as Keras is there.
-wrapt.register_post_import_hook(lambda keras: import_module("actlib.activations"), "keras")
+@wrapt.when_imported("keras")
+def _register_layers(keras: object) -> None:
+    """Keras loads a saved layer only if its class is registered, so ours are as soon as Keras is there."""
+    for module in ("activations", "models.layers"):
+        import_module(f"actlib.{module}")

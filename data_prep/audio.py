@@ -4,7 +4,10 @@ import shlex
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from itertools import islice
 from pathlib import Path
+
+import numpy as np
 
 from actlib.console import say
 from actlib.report.markup import Table, print_tables
@@ -88,7 +91,7 @@ def _draw_examples(clips: list[Clip], front: FrontEnd, folder: Path, name: str) 
         figure = canvas(2.1 * columns + 1, 2.1 * lines + 0.5)
         for place, (label, clip) in enumerate(examples, 1):
             axes = figure.add_subplot(lines, columns, place, title=label, xticks=[], yticks=[])
-            patch = next(logmel.patches(blocks(clip.path, front.rate)))
+            patch = max(islice(logmel.patches(blocks(clip.path, front.rate)), 16), key=np.mean)  # Not a silent one.
             image = axes.imshow(patch, origin="lower", aspect="auto", vmin=-80, vmax=20)
         figure.colorbar(image, ax=figure.axes, label="dB")
         figure.suptitle(f"One patch a class from {name}: time across, mel band up")

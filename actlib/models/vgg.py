@@ -6,6 +6,8 @@ import keras
 import numpy as np
 from keras import layers
 
+from .layers import FourierConv2D, FusedBatchNormalization
+
 # Kernel size, filters, pooling, dropout.
 CONVOLUTIONS = [
     (9, 32, "average", 0.1),
@@ -50,9 +52,9 @@ def vgg(
         return [layers.Dropout(rate, seed=seed * 1000 + 100 + index)] if dropout else []
 
     for index, (size, filters, pooling, rate) in enumerate(CONVOLUTIONS, 1):
-        stack += [layers.Conv2D(filters, size, padding="same", kernel_initializer=start(index), name=f"conv{index}")]
+        stack += [FourierConv2D(filters, size, padding="same", kernel_initializer=start(index), name=f"conv{index}")]
         stack += [activation()]
-        stack += [layers.BatchNormalization(momentum=momentum, name=f"norm{index}")] if batch_norm else []
+        stack += [FusedBatchNormalization(momentum=momentum, name=f"norm{index}")] if batch_norm else []
         stack += [layers.AveragePooling2D(2)] if pooling == "average" else []
         stack += [layers.GlobalAveragePooling2D()] if pooling == "global" else []
         stack += drop(index, rate)
