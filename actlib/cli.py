@@ -112,7 +112,7 @@ def _parser() -> Parser:
     score.add_argument("pairs", type=_path, metavar="PAIRS.csv")
     score.add_argument("--json", action="store_true", help="print JSON")
 
-    predict = add(commands, "predict", "commands.predict", "classify images or audio, or decode a ZuCo file")
+    predict = add(commands, "predict", "data_prep.predict", "classify images or audio, or decode a ZuCo file")
     predict.add_argument("run", type=_path, metavar="RUN", help="a finished run, such as runs/table6/relu/seed0")
     predict.add_argument("files", type=_path, nargs="+", metavar="FILE")
     predict.add_argument("--activations", metavar="FILE.py:NAME", help="your own activation, if the run has one")

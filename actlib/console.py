@@ -28,7 +28,7 @@ def progress_bars() -> Progress:
 
 def load_tensorflow_quietly() -> None:
     """For commands that need TensorFlow in their own process. Some of its start-up chatter obeys no setting."""
-    os.environ.update(KERAS_BACKEND="tensorflow", TF_CPP_MIN_LOG_LEVEL="3", TRANSFORMERS_VERBOSITY="error")
+    os.environ.update(KERAS_BACKEND="tensorflow", TF_CPP_MIN_LOG_LEVEL="3", TRANSFORMERS_VERBOSITY="error", USE_TORCH="0")
     sys.stderr.flush()
     terminal = os.dup(2)
     with open(os.devnull, "w") as nowhere:  # noqa: PTH123
@@ -50,6 +50,10 @@ def duration(seconds: float) -> str:
         if seconds >= 1.5 * length:
             return f"{seconds / length:.1f} {unit}"
     return f"{seconds:.0f} s"
+
+
+def some(names: list[str], most: int = 12) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def size(count: float) -> str:

@@ -64,7 +64,7 @@ def sheet_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     """A CSV file's text in which no cell becomes a formula. `read_sheet` gives the cells back unchanged."""
     text = io.StringIO()
     guarded = ([f"'{c}" if isinstance(c, str) and FORMULA.match(c) else c for c in row] for row in [header, *rows])
-    csv.writer(text).writerows(guarded)
+    csv.writer(text, lineterminator="\n").writerows(guarded)
     return text.getvalue()
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from actlib.console import say
-from actlib.report.markup import Table, print_tables
+from actlib.report.markup import Table, plain_text
 from actlib.settings import change, given
 
 from .clips import Clip, list_clips
@@ -41,7 +41,7 @@ def main(options: Namespace) -> None:
     manifest = prepare(options.source, options.out, change(FrontEnd(), given(options, FrontEnd)), options.skip_bad)
     patches = ", ".join(f"{count:,} {split}" for split, count in manifest["patches"].items())
     summary = [f"Patches at {manifest['settings']['rate']:,} Hz: {patches}.", *manifest["notes"]]
-    print_tables(manifest["name"], summary, [_table(manifest)])
+    print(plain_text(manifest["name"], summary, [_table(manifest)]), flush=True)
     say(f"\nPatches: {options.out / EXAMPLES}\nNext:    actlib run table6 --data {shlex.quote(str(options.out))}")
 
 

@@ -24,6 +24,8 @@ class Activation(keras.layers.Layer):
     value: Callable[..., tf.Tensor]
     derivative: Callable[..., tf.Tensor]
     theta_gradient: Callable[..., tf.Tensor]
+    compiles = True
+    """Off only for a formula that is one operation each way, and passes NaN on by itself."""
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)

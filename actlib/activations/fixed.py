@@ -170,6 +170,8 @@ class LeakyReLU(Activation):
 class Sine(Activation):
     """sin(x)."""
 
+    compiles = False  # XLA takes sines one at a time on a CPU, at a sixth of the speed of TensorFlow's own kernel.
+
     def value(self, x: tf.Tensor) -> tf.Tensor:
         return tf.sin(x)
 

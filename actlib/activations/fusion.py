@@ -36,8 +36,8 @@ class Fused:
         self.eager_sizes: set[int] = set()
         matrix = tf.TensorSpec([None, None], dtype)
         theta = [] if layer.theta is None else [tf.TensorSpec(layer.theta.shape, layer.theta.dtype)]
-        self.forward = _Compiled(self._forward, [[matrix], theta])
-        self.backward = _Compiled(self._backward, [[matrix, matrix], theta])
+        self.forward = _Compiled(self._forward, [[matrix], theta], layer.compiles)
+        self.backward = _Compiled(self._backward, [[matrix, matrix], theta], layer.compiles)
 
     def __call__(self, x: tf.Tensor, *theta: tf.Tensor) -> tf.Tensor:
         width, padded = self._layout(x.shape)
@@ -82,13 +82,17 @@ class Fused:
         shape = [-1, self.layer.channels] if self.layer.channels else [-1]
         return [tf.cast(tensor, dtype) for tensor in [*(tf.reshape(tensor, shape) for tensor in tensors), *theta]]
 
+    def _keep_nan(self, x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+        # A comparison with NaN is false, so a branch would turn a diverged network's NaN into a plausible 0.
+        return tf.where(tf.equal(x, x), y, x) if self.layer.compiles else y
+
     def _forward(self, tensors: list[tf.Tensor], theta: list[tf.Tensor]) -> list[tf.Tensor]:
         x, *wide = self._widen(tensors, theta)
-        return [_like(tensors[0], _keep_nan(x, self.layer.value(x, *wide)))]
+        return [_like(tensors[0], self._keep_nan(x, self.layer.value(x, *wide)))]
 
     def _backward(self, tensors: list[tf.Tensor], theta: list[tf.Tensor]) -> list[tf.Tensor]:
         x, upstream, *wide = self._widen(tensors, theta)
-        gradients = [upstream * _keep_nan(x, self.layer.derivative(x, *wide))]
+        gradients = [upstream * self._keep_nan(x, self.layer.derivative(x, *wide))]
         gradients += [self.layer.theta_gradient(x, t, upstream) for t in wide]
         return [_like(like, gradient) for like, gradient in zip([tensors[0], *theta], gradients, strict=True)]
 
@@ -96,8 +100,8 @@ class Fused:
 class _Compiled:
     """A kernel as one XLA program: `exact` runs it as it is, `padded` on a bounded set of shapes."""
 
-    def __init__(self, kernel: Kernel, signature: list[list[tf.TensorSpec]]) -> None:
-        self.exact = tf.function(kernel, signature, autograph=False, jit_compile=True)
+    def __init__(self, kernel: Kernel, signature: list[list[tf.TensorSpec]], compiles: bool) -> None:
+        self.exact = tf.function(kernel, signature, autograph=False, jit_compile=compiles or None)
         self.padded = tf.function(self._pad, signature, autograph=False)
 
     def _pad(self, tensors: list[tf.Tensor], theta: list[tf.Tensor]) -> list[tf.Tensor]:
@@ -107,11 +111,6 @@ class _Compiled:
             extra = -rows % tf.cast(2**octave, tf.int32)
         first, *rest = self.exact([tf.pad(tensor, [[0, extra], [0, 0]]) for tensor in tensors], theta)
         return [first[:rows], *rest]
-
-
-def _keep_nan(x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
-    # A comparison with NaN is false, so a branch would turn a diverged network's NaN into a plausible 0.
-    return tf.where(tf.equal(x, x), y, x)
 
 
 def _like(model: tf.Tensor, tensor: tf.Tensor) -> tf.Tensor:

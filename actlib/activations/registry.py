@@ -31,11 +31,15 @@ def names() -> list[str]:
     return list(MAKERS)
 
 
-def get(activation: str, /, **options: Any) -> Activation:
-    """A new layer of the named activation. `options` are its own (`alpha`) or any Keras layer's (`name`, `dtype`)."""
+def known(activation: str) -> Callable[..., Activation]:
     if activation not in MAKERS:
         raise unknown("activation", activation, MAKERS)
-    make = MAKERS[activation]
+    return MAKERS[activation]
+
+
+def get(activation: str, /, **options: Any) -> Activation:
+    """A new layer of the named activation. `options` are its own (`alpha`) or any Keras layer's (`name`, `dtype`)."""
+    make = known(activation)
     allowed = {*inspect.signature(make).parameters, "name", "dtype", "trainable"} - {"kwargs"}
     if wrong := sorted(options.keys() - allowed):
         raise UserError(f"{activation} has no option {wrong[0]!r}. Choose from: {', '.join(sorted(allowed))}.")

@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from actlib.console import say
-from actlib.report.markup import print_tables
+from actlib.report.markup import plain_text
 from actlib.report.tables import tables
 from actlib.report.verdict import notes, verdict
 from actlib.report.writing import title, write_report
@@ -16,5 +16,5 @@ def main(options: Namespace) -> None:
 
 def show(folder: Path) -> None:
     sweep = write_report(folder)
-    print_tables(title(sweep), [verdict(sweep), *notes(sweep)], tables(sweep))
+    print(plain_text(title(sweep), [verdict(sweep), *notes(sweep)], tables(sweep)), flush=True)
     say(f"\nReport:  {folder / 'report.html'}")

@@ -75,8 +75,8 @@ def _seeds(text: str) -> list[int]:
 
 def _shard(text: str) -> tuple[int, int]:
     match = re.fullmatch(r"(\d+)/(\d+)", text)
-    if not match or not 1 <= int(match[1]) <= int(match[2]):
-        raise UserError(f"--shard takes I/N with I from 1 to N, as in 1/4, not {text!r}.")
+    if not match:
+        raise UserError(f"--shard takes I/N, as in 1/4, not {text!r}.")
     return int(match[1]), int(match[2])
 
 

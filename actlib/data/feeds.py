@@ -9,6 +9,8 @@ import numpy as np
 SPLITS = ("train", "eva", "test")
 
 Batch = tuple[Any, Any]
+Turn = tuple[int, int]
+"""A seed and an epoch, which together decide a shuffle."""
 
 
 class Feed(Protocol):
@@ -18,8 +20,8 @@ class Feed(Protocol):
     def steps(self, batch_size: int) -> int:
         """The number of batches."""
 
-    def batches(self, batch_size: int, random: np.random.Generator | None = None) -> Iterator[Batch]:
-        """Every example once, as (inputs, targets): shuffled by `random`, or in a fixed order without it."""
+    def batches(self, batch_size: int, turn: Turn | None = None) -> Iterator[Batch]:
+        """Every example once, as (inputs, targets): shuffled for the `turn`, or in a fixed order without it."""
 
     def judged(self, targets: np.ndarray, outputs: np.ndarray) -> Batch:
         """The targets and outputs to score, from those of the examples in their fixed order."""
@@ -45,8 +47,8 @@ class Arrays:
     def steps(self, batch_size: int) -> int:
         return -(-len(self) // batch_size)
 
-    def batches(self, batch_size: int, random: np.random.Generator | None = None) -> Iterator[Batch]:
-        order = random.permutation(len(self)) if random else np.arange(len(self))
+    def batches(self, batch_size: int, turn: Turn | None = None) -> Iterator[Batch]:
+        order = np.random.default_rng(turn).permutation(len(self)) if turn else np.arange(len(self))
         for start in range(0, len(self), batch_size):
             batch = self[order[start : start + batch_size]]
             yield batch.x, batch.y

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from actlib.errors import UserError
 
-from .feeds import Batch
+from .feeds import Batch, Turn
 from .records import Records
 
 # A clip's patches lie side by side in a shard, so a batch has to draw on many shards and a wide buffer.
@@ -35,9 +35,10 @@ class Patches:
     def steps(self, batch_size: int) -> int:
         return -(-len(self) // batch_size)
 
-    def dataset(self, batch_size: int, random: np.random.Generator | None = None) -> tf.data.Dataset:
+    def dataset(self, batch_size: int, turn: Turn | None = None) -> tf.data.Dataset:
         files = self.records.files(self.split)
-        if random:
+        if turn:
+            random = np.random.default_rng(turn)
             dataset = tf.data.Dataset.from_tensor_slices(random.permutation(files))
             dataset = dataset.interleave(tf.data.TFRecordDataset, OPEN_SHARDS)
             dataset = dataset.shuffle(max(1, SHUFFLE_BYTES // (4 * np.prod(self.shape))), random.integers(1, 1 << 31))
@@ -46,10 +47,10 @@ class Patches:
         dataset = dataset.apply(tf.data.experimental.assert_cardinality(len(self)))
         return dataset.batch(batch_size).map(self._parse).prefetch(2)
 
-    def batches(self, batch_size: int, random: np.random.Generator | None = None) -> Iterator[Batch]:
+    def batches(self, batch_size: int, turn: Turn | None = None) -> Iterator[Batch]:
         with self.records.reading():
             try:
-                yield from self.dataset(batch_size, random)
+                yield from self.dataset(batch_size, turn)
             except tf.errors.FailedPreconditionError as error:
                 raise UserError(f"The shards in {self.records.folder} changed during training.") from error
 

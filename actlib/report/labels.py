@@ -31,4 +31,6 @@ def number(metric: str, value: float, sign: str = "") -> str:
         return f"{value:{sign}.0f}"
     if re.search("bleu|rouge", metric):
         return f"{value:{sign}.4f}"
-    return f"{value:{sign}.2f}" if metric in LABELS and (metric != "seconds_per_epoch" or value > 0.1) else f"{value:{sign}.4g}"
+    if metric == "seconds_per_epoch":
+        return f"{value:.2f}" if value >= 0.1 else f"{value:.3f}"
+    return f"{value:{sign}.2f}" if metric in LABELS else f"{value:{sign}.4g}"

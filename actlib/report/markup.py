@@ -1,5 +1,6 @@
 """Tables in Markdown, LaTeX and the terminal. Every cell stays text."""
 
+import io
 import re
 from dataclasses import dataclass
 
@@ -54,9 +55,10 @@ def latex(title: str, paragraphs: list[str], tables: list[Table]) -> str:
     return "\n".join(parts)
 
 
-def print_tables(title: str, paragraphs: list[str], tables: list[Table]) -> None:
-    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, width=1000)
-    console.print(title, style="bold")
+def plain_text(title: str, paragraphs: list[str], tables: list[Table]) -> str:
+    text = io.StringIO()
+    console = Console(file=text, markup=False, emoji=False, color_system=None, force_jupyter=False, width=10_000)
+    console.print(title)
     for table in tables:
         shown = RichTable(box=box.SIMPLE_HEAD, show_edge=False)
         for column, name in enumerate(table.header):
@@ -66,6 +68,7 @@ def print_tables(title: str, paragraphs: list[str], tables: list[Table]) -> None
         console.print(f"\n{table.caption}")
         console.print(shown)
     console.print("\n".join(["", *paragraphs]))
+    return text.getvalue().rstrip()
 
 
 def _markdown(text: str) -> str:

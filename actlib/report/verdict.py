@@ -1,7 +1,9 @@
 """What the evidence says, in words."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+
+from actlib.console import some
 
 from .labels import number, phrase
 from .sweep import Sweep
@@ -73,7 +75,7 @@ def notes(sweep: Sweep) -> list[str]:
     found = ["Quick trial: a shortened run that shows the set-up works, not a replication."] if study.quick else []
     found += [*study.data.notes, *study.layout.notes]
     if missing := sweep.missing:
-        found.append(f"Partial: {len(missing)} of {len(study.runs)} runs are missing ({_some(map(str, missing))}).")
+        found.append(f"Partial: {len(missing)} of {len(study.runs)} runs are missing ({some([str(run) for run in missing])}).")
     if study.layout.control and not sweep.scored(study.layout.control):
         found.append(f"The noise control, {study.layout.control}, has no score, so only shuffled inputs check the rows.")
     if len({tuple(result.hardware.values()) for result in sweep.results.values()}) > 1:
@@ -93,8 +95,3 @@ def _beats_controls(sweep: Sweep, row: str) -> bool:
 
 def _listed(names: Sequence[str]) -> str:
     return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
-
-
-def _some(names: Iterable[str], most: int = 12) -> str:
-    names = list(names)
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

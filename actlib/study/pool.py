@@ -26,6 +26,7 @@ WORKER_ENVIRONMENT = {
     "TF_CPP_MIN_LOG_LEVEL": "2",
     # NumPy's and oneDNN's own threads would spin on the other workers' cores.
     "OPENBLAS_NUM_THREADS": "1",
+    "USE_TORCH": "0",  # transformers would load PyTorch too, if it is installed.
     "TOKENIZERS_PARALLELISM": "false",
     # glibc hands large blocks back to the kernel, so every step would page its tensors in anew.
     "MALLOC_MMAP_MAX_": "0",

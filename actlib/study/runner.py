@@ -1,11 +1,11 @@
 """The one way in for every table and for `actlib.compare`: check, then train here, on a cluster, or not at all."""
 
-import dataclasses
 import shutil
 from dataclasses import dataclass
 
 from actlib import hardware
 from actlib.console import duration, say, size
+from actlib.errors import UserError
 
 from .pool import Pool
 from .schedule import Share, train_all
@@ -22,6 +22,12 @@ class Dispatch:
     """(i, n): every nth run from the ith on, counting from 1."""
     slurm: dict[str, str] | None = None
     dry_run: bool = False
+
+    def __post_init__(self) -> None:
+        if self.jobs is not None and not (isinstance(self.jobs, int) and self.jobs >= 1):
+            raise UserError(f"jobs must be a whole number of at least 1, not {self.jobs!r}.")
+        if not 1 <= self.shard[0] <= self.shard[1]:
+            raise UserError(f"A shard is I of N, with I from 1 to N, not {self.shard[0]} of {self.shard[1]}.")
 
 
 def run_study(study: Study, trainer: Trainer, dispatch: Dispatch) -> None:
@@ -46,7 +52,7 @@ def run_study(study: Study, trainer: Trainer, dispatch: Dispatch) -> None:
             pool.retire(worker)
         for slot, worker in enumerate(pool.workers):
             worker.ask("set_up", share.threads, slot)
-        study = dataclasses.replace(study, definitions=pool.call("define", list(study.seeds)))
+        study = pool.call("define", study)
         check_folder(out, study)
 
         if task.settings.precision == "bfloat16" and trains_here and not gpus and not hardware.has_bfloat16():

@@ -94,7 +94,7 @@ class Study:
             return f"the data is {ours}, not {theirs}"
         changes = [
             f"{key} is {self.settings.get(key)}, not {other.settings.get(key)}"
-            for key in {**self.settings, **other.settings}
+            for key in other.settings
             if self.settings.get(key) != other.settings.get(key)
         ]
         changes += [

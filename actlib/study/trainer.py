@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import csv
 import dataclasses
 import errno
-import io
 import json
 import os
 import platform
@@ -22,10 +20,11 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from actlib import hardware
+from actlib.sheets import sheet_text
 from actlib.storage import fingerprint, write_json, write_text
 from actlib.tasks.task import Task
 
-from .store import CHECKPOINT, HISTORY, LOCK, RESULT, Run
+from .store import CHECKPOINT, HISTORY, LOCK, RESULT, Run, Study
 
 if TYPE_CHECKING:
     from actlib.training.learner import Learner
@@ -69,25 +68,27 @@ class Trainer:
         for register in self.registrations:
             register()
 
-    def define(self, rows: list[str]) -> dict[str, str]:
-        """A fingerprint of each row's activation. Raises `UserError` for one that does not exist."""
+    def define(self, study: Study) -> Study:
+        """The study with a fingerprint of each row's activation. Raises `UserError` for one that does not exist."""
         import tensorflow as tf
 
         from actlib.activations import get
 
         x = tf.constant(np.linspace(-12.1, 12.3, 97))
         definitions = {}
-        for row in rows:
+        for row in study.seeds:
             layer = get(self.task.activation(row), dtype="float64")
             y = layer.value(x, *(weight.value for weight in layer.weights))
             definitions[row] = fingerprint(np.round(y, 7) + 0.0)  # Adding 0 turns -0 into 0.
-        return definitions
+        return dataclasses.replace(study, definitions=definitions)
 
     def estimate(self, row: str) -> Estimate:
         """Time a few steps of each stage. Evaluation and checkpoints come on top."""
         learner = self._learner(Run(row, 0))
         seconds, working, kept = 0.0, 0, 0
         for stage, epochs in enumerate(learner.stages):
+            if not epochs:
+                continue
             learner.begin(stage)
             steps = (loss for epoch in range(100) for loss in learner.train(epoch))
             list(islice(steps, 1))
@@ -117,9 +118,11 @@ class Trainer:
     def _learner(self, run: Run) -> Learner:
         import keras
 
+        from actlib.training.precision import use_precision
+
         keras.utils.clear_session()
         keras.utils.set_random_seed(run.seed)
-        keras.config.set_dtype_policy({"float32": "float32", "bfloat16": "mixed_bfloat16"}[self.task.settings.precision])
+        use_precision(self.task.settings.precision)
         return self.task.learner(run.row, run.seed)
 
     def _outcome(self, run: Run, progress: Progress) -> Outcome:
@@ -148,11 +151,8 @@ class Trainer:
         import tensorflow as tf
 
         folder, scores = run.folder(self.out), outcome.scores
-        table = io.StringIO()
-        writer = csv.DictWriter(table, list(outcome.history[0]), lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(outcome.history)
-        write_text(folder / HISTORY, table.getvalue())
+        columns = list(outcome.history[0])
+        write_text(folder / HISTORY, sheet_text(columns, ([line.get(c) for c in columns] for line in outcome.history)))
 
         gpus = [tf.config.experimental.get_device_details(gpu) for gpu in tf.config.get_visible_devices("GPU")]
         result: dict[str, Any] = {

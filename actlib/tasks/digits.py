@@ -42,7 +42,7 @@ class DigitsTask:
 
     @property
     def data(self) -> Data:
-        return Data(self.digits.name, self.digits.fingerprint, self.digits.is_mnist)
+        return Data(self.digits.name, self.digits.fingerprint, self.digits.is_mnist, kind="images")
 
     def activation(self, row: str) -> str:
         return self._parse(row)[1]

@@ -23,12 +23,14 @@ class Data:
     """Whether it is the paper's own, so that the paper's values belong beside ours."""
     notes: Sequence[str] = ()
     """What a reader of the results must be told."""
+    kind: str = "arrays"
+    """One of "images", "audio" or "zuco" where `actlib predict` can read new files of it."""
     front_end: dict[str, Any] = field(default_factory=dict)
     """The settings of the prep that made it, which `actlib predict` applies to new files."""
 
     @classmethod
     def of_manifest(cls, manifest: dict[str, Any]) -> Data:
-        return cls(*(manifest[key] for key in ("name", "fingerprint", "is_papers", "notes", "settings")))
+        return cls(*(manifest[key] for key in ("name", "fingerprint", "is_papers", "notes", "kind", "settings")))
 
 
 class Task(Protocol):

@@ -36,16 +36,10 @@ class Reading:
 
 
 class Probe:
-    """Runs `loss(*batch)` with every activation of `model` tapped. The model is left as it was.
+    """Runs `loss(*batch)` with every activation of `model` tapped. The model is left as it was."""
 
-    `units` picks, from an activation's tensor and the batch, the positions that count (not padding).
-    """
-
-    def __init__(
-        self, model: keras.Layer, loss: Callable[..., tf.Tensor], units: Callable[..., tf.Tensor] = lambda x, *_: x
-    ) -> None:
-        self.sites = list(sites(model))
-        self.loss, self.units = loss, units
+    def __init__(self, model: keras.Layer, loss: Callable[..., tf.Tensor]) -> None:
+        self.sites, self.loss = list(sites(model)), loss
         self._compiled = tf.function(self._measure, autograph=False, reduce_retracing=True)
 
     def __call__(self, *batch: Any) -> dict[str, Reading]:
@@ -68,8 +62,8 @@ class Probe:
         measured = {}
         for name, (x, y) in calls.items():
             slope = tape.gradient(y, x, unconnected_gradients="zero")
-            y, slope = (tf.cast(self.units(tensor, *batch), tf.float32) for tensor in (y, slope))
-            measured[name] = _figures(y, slope, tf.cast(gradients[name], tf.float32)), _sample(y)
+            y, slope, gradient = (tf.cast(tensor, tf.float32) for tensor in (y, slope, gradients[name]))
+            measured[name] = _figures(y, slope, gradient), _sample(y)
         return measured
 
 

@@ -35,7 +35,7 @@ class Objective:
     def of_classifier(cls, learning_rate: float, l2: float) -> "Objective":
         """The first paper's Eq. 14, with Adam."""
         accuracy = keras.metrics.SparseCategoricalAccuracy("accuracy", "float32")
-        loss = keras.losses.SparseCategoricalCrossentropy()
+        loss = keras.losses.SparseCategoricalCrossentropy(dtype="float32")
         return cls(loss, accuracy, keras.optimizers.Adam(learning_rate), l2=l2)
 
 
@@ -59,7 +59,7 @@ class Supervised:
         self.criterion, self.higher_is_better = f"eva_{self.metric}", objective.higher_is_better
         self.mean_loss = keras.metrics.Mean(dtype="float32")
 
-        self.probe_batch = next(splits["eva"].batches(min(max(len(splits["train"]) // 100, 32), 512), _random(0)))
+        self.probe_batch = next(splits["eva"].batches(min(max(len(splits["train"]) // 100, 32), 512), (0, 0)))
         self.signature = getattr(splits["train"], "signature", None) or tf.nest.map_structure(_spec, self.probe_batch)
         self._predict = tf.function(self._outputs, autograph=False, reduce_retracing=True)
         self._probe = Probe(model, lambda x, y: objective.loss(y, self._outputs(x)))
@@ -73,7 +73,7 @@ class Supervised:
     def train(self, epoch: int) -> Iterator[float]:
         self.mean_loss.reset_state()
         self.objective.metric.reset_state()
-        for x, y in self.splits["train"].batches(self.batch_size, _random(self.seed, epoch)):
+        for x, y in self.splits["train"].batches(self.batch_size, (self.seed, epoch)):
             yield float(self._step(x, y))
 
     def _train_step(self, x: Any, y: tf.Tensor) -> tf.Tensor:
@@ -111,7 +111,8 @@ class Supervised:
         if self.metric == "accuracy":
             error = math.sqrt(score * (100 - score) / len(targets))
         else:
-            draws = (_random(draw).integers(len(targets), size=len(targets)) for draw in range(RESAMPLES))
+            random = np.random.default_rng(0)
+            draws = (random.integers(len(targets), size=len(targets)) for _ in range(RESAMPLES))
             error = float(np.std([self._score(targets[draw], outputs[draw]) for draw in draws], ddof=1))
         if self.classes:
             confusion = np.zeros((len(self.classes),) * 2, int)
@@ -143,10 +144,6 @@ class Supervised:
     def _read_metric(self) -> float:
         value = float(np.mean(self.objective.metric.result()))
         return round(100 * value, 4) if self.metric == "accuracy" else value
-
-
-def _random(*seeds: int) -> np.random.Generator:
-    return np.random.default_rng(seeds)
 
 
 def _spec(array: Any) -> tf.TensorSpec:

@@ -1,0 +1,97 @@
+"""The Transformer encoder that turns each word's EEG into an input embedding for BART."""
+
+from collections.abc import Callable
+from functools import partial
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras import layers
+
+from .attention import Packing, attend, split_heads
+
+EPSILON = 1e-5  # PyTorch's.
+
+
+class EncoderLayer(keras.Layer):
+    """PyTorch's `TransformerEncoderLayer`, on packed tokens."""
+
+    def __init__(
+        self, activation: keras.Layer, width: int, heads: int, feed_forward: int, dropout: float, norm_first: bool, name: str
+    ) -> None:
+        super().__init__(name=name)
+        self.heads, self.norm_first = heads, norm_first
+        self.project = layers.Dense(3 * width, name="project")
+        self.mix = layers.Dense(width, name="mix")
+        self.expand = layers.Dense(feed_forward, name="expand")
+        self.nonlinearity = activation
+        self.contract = layers.Dense(width, name="contract")
+        self.norms = [layers.LayerNormalization(epsilon=EPSILON, name=f"norm{number}") for number in (1, 2)]
+        self.dropout = layers.Dropout(dropout)
+
+    def build(self, shape: tuple) -> None:
+        for layer in (self.project, self.mix, self.expand, *self.norms):
+            layer.build(shape)
+        self.contract.build((None, self.expand.units))
+
+    def call(self, x: tf.Tensor, real: tf.Tensor, training: bool = False) -> tf.Tensor:
+        """`x` is [tokens, width], and `real` the mask of the padded batch that they were packed from."""
+        packing, drop = Packing(real), partial(self.dropout, training=training)
+
+        def attention(x: tf.Tensor) -> tf.Tensor:
+            query, key, value = tf.split(split_heads(packing.spread(self.project(x)), 3 * self.heads), 3, axis=1)
+            return self.mix(packing.pack(attend(query, key, value, packing.visible, drop)))
+
+        def feed_forward(x: tf.Tensor) -> tf.Tensor:
+            return self.contract(drop(self.nonlinearity(self.expand(x))))
+
+        for block, norm in zip((attention, feed_forward), self.norms, strict=True):
+            x = x + drop(block(norm(x))) if self.norm_first else norm(x + drop(block(x)))
+        return x
+
+
+class EegEncoder(keras.Layer):
+    """[sentences, words, electrodes] and its mask, to the packed [words, out_width]."""
+
+    def __init__(
+        self,
+        activation: Callable[[], keras.Layer],
+        out_width: int,
+        *,
+        electrodes: int = 105,
+        depth: int = 6,
+        width: int = 840,
+        heads: int = 8,
+        feed_forward: int = 2048,
+        dropout: float = 0.1,
+        norm_first: bool = False,
+        positions: bool = False,
+    ) -> None:
+        super().__init__(name="encoder")
+        self.positions = positions
+        self.lift = layers.Dense(width, name="lift")  # 105 divides by neither 6 heads nor 8.
+        self.stack = [
+            EncoderLayer(activation(), width, heads, feed_forward, dropout, norm_first, f"layer{number}")
+            for number in range(1, depth + 1)
+        ]
+        self.to_bart = layers.Dense(out_width, name="to_bart")
+        self.build((None, None, electrodes))
+
+    def build(self, shape: tuple) -> None:
+        self.lift.build((None, shape[-1]))
+        for layer in (*self.stack, self.to_bart):
+            layer.build((None, self.lift.units))
+
+    def call(self, eeg: tf.Tensor, real: tf.Tensor, training: bool = False) -> tf.Tensor:
+        packing = Packing(real)
+        x = self.lift(packing.pack(eeg))
+        if self.positions:
+            x += tf.cast(_sinusoids(packing.positions, self.lift.units), x.dtype)
+        for layer in self.stack:
+            x = layer(x, real, training=training)
+        return tf.nn.relu(self.to_bart(x))
+
+
+def _sinusoids(positions: tf.Tensor, width: int) -> tf.Tensor:
+    rates = (1e-4 ** (np.arange(width) // 2 * 2 / width)).astype("float32")
+    return tf.sin(tf.cast(positions[:, None], tf.float32) * rates + (np.arange(width) % 2 * np.pi / 2).astype("float32"))

@@ -1,0 +1,1 @@
+"""The user's own model and data: `actlib.compare` and `actlib.swap`."""

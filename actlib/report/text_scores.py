@@ -1,0 +1,58 @@
+"""BLEU and ROUGE, from 0 to 1: sacrebleu's corpus BLEU on whitespace tokens without smoothing, and mean rouge-score."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from rouge_score.rouge_scorer import RougeScorer
+from sacrebleu.metrics import BLEU
+
+from actlib.storage import fingerprint
+
+ORDERS = (1, 2, 3, 4)
+ROUGES = ("rouge1", "rouge2", "rougeL")
+RESAMPLES = 200
+
+
+def text_scores(predictions: Sequence[str], references: Sequence[str]) -> dict[str, float]:
+    counts = _counts(predictions, references).sum(0)
+    scores = {f"bleu{order}": _bleu(counts, order) for order in ORDERS}
+    scorer = RougeScorer(ROUGES)
+    rouges = [scorer.score(reference, prediction) for prediction, reference in zip(predictions, references, strict=True)]
+    for kind in ROUGES:
+        means = np.mean([rouge[kind] for rouge in rouges], axis=0)
+        scores |= {f"{kind}_{part}": float(mean) for part, mean in zip("prf", means, strict=True)}
+    return {**scores, "distinct": len(set(predictions))}
+
+
+def bleu_errors(predictions: Sequence[str], references: Sequence[str]) -> dict[str, float]:
+    """Standard errors by the bootstrap. It draws sentences, since several subjects' readings of one are not independent."""
+    _, sentence = np.unique(references, return_inverse=True)
+    counts = _counts(predictions, references)
+    sums = np.zeros((sentence.max() + 1, counts.shape[1]), int)
+    np.add.at(sums, sentence, counts)
+    draws = sums[np.random.default_rng(0).integers(len(sums), size=(RESAMPLES, len(sums)))].sum(1)
+    return {f"bleu{order}": float(np.std([_bleu(draw, order) for draw in draws], ddof=1)) for order in ORDERS}
+
+
+def shuffled_bleu1(predictions: Sequence[str], references: Sequence[str]) -> float:
+    """BLEU-1 when each reference gets the decoding of another sentence's input.
+
+    An input's decoding depends on nothing else, so moving the predictions is the same as decoding moved inputs.
+    """
+    order = np.argsort([fingerprint(reference) for reference in references], kind="stable")
+    # Readings of one sentence now lie together, and a shift by the longest such stretch parts them all.
+    moved = np.roll(order, max(Counter(references).values()))
+    return _bleu(_counts([predictions[k] for k in moved], [references[k] for k in order]).sum(0), 1)
+
+
+def _counts(predictions: Sequence[str], references: Sequence[str]) -> np.ndarray:
+    """For each pair: matched n-grams, all n-grams, and the two lengths."""
+    bleu = BLEU(tokenize="none", smooth_method="none", effective_order=True)
+    scores = [bleu.sentence_score(p, [r]) for p, r in zip(predictions, references, strict=True)]
+    return np.array([[*score.counts, *score.totals, score.sys_len, score.ref_len] for score in scores])
+
+
+def _bleu(counts: np.ndarray, order: int) -> float:
+    matched, total, lengths = np.split(counts, [len(ORDERS), 2 * len(ORDERS)])
+    return BLEU.compute_bleu(matched[:order].tolist(), total[:order].tolist(), *lengths, "none", max_ngram_order=order).score / 100

@@ -1,0 +1,142 @@
+"""`actlib prep zuco`: ZuCo's .mat files, or simulated EEG, to one vector a word."""
+
+import os
+import shlex
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Literal
+
+from actlib.console import progress_bars, say
+from actlib.errors import UserError, unknown
+from actlib.report.markup import Table, plain_text
+from actlib.settings import Settings, change, given, within
+from actlib.sheets import read_sheet
+
+from .matlab import BadFile
+from .output import Manifest, publish, recipe, refuse_bad
+from .simulated_eeg import made_up_sentences, scrambled, simulate
+from .word_means import FILE_NAME, mended, read_file
+from .zuco_records import Splits, split_recordings, write_records
+
+TASKS = ("SR", "NR", "TSR")
+# Files by task and the subjects' first letter, which is Z in ZuCo 1.0 and Y in 2.0.
+PAPERS_FILES = {("SR", "Z"): 12, ("NR", "Z"): 12, ("NR", "Y"): 18}
+MOST_SIMULATED_WORDS = 10_000_000
+SIMULATED = "The EEG is simulated: these scores test the pipeline, and say nothing about brains or the paper's numbers."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection(Settings):
+    split: Literal["sentence", "pooled"] = "sentence"
+    tasks: str = "SR,NR"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Simulation(Settings):
+    split: Literal["sentence", "pooled"] = "sentence"
+    subjects: int = within(12, 1, 1000)
+    noise: float = within(0.5, 0, 1000)
+    scrambles: int = within(0, 0, 1_000_000)
+
+
+def main(options: Namespace) -> None:
+    fitting, other = (Simulation, Selection) if options.simulate else (Selection, Simulation)
+    chosen = given(options, fitting)
+    if stray := set(given(options, other)) - set(chosen):
+        raise UserError(f"--{min(stray).partition('=')[0]} goes {'without' if options.simulate else 'with'} --simulate.")
+    if options.simulate:
+        if options.source.is_dir():
+            raise UserError(f"With --simulate, SRC is a CSV file with a text column, but {options.source} is a folder.")
+        texts = [line.cells["text"] for line in read_sheet(options.source, ["text"])]
+        manifest = prepare_simulated(texts, options.out, change(Simulation(), chosen))
+    else:
+        manifest = prepare(options.source, options.out, change(Selection(), chosen), options.skip_bad)
+    counts = (f"{n:,} {split} ({manifest['distinct_sentences'][split]:,} distinct)" for split, n in manifest["sentences"].items())
+    summary = [f"Sentences: {', '.join(counts)}.", *manifest["notes"]]
+    print(plain_text(manifest["name"], summary, [_table(manifest)]), flush=True)
+    say(f"\nNext: actlib run eeg --data {shlex.quote(str(options.out))}")
+
+
+def prepare(source: Path, out: Path, selection: Selection, skip_bad: bool = False) -> Manifest:
+    """Bring `out` up to date with the .mat files in or below the source, which are read one at a time."""
+    files = _find(source, selection)
+
+    def build(folder: Path) -> Manifest:
+        recordings, dropped, bad = [], {}, {}
+        with progress_bars() as bars:
+            for (subject, task), path in bars.track(files.items(), description="Reading"):
+                try:
+                    kept, dropped[f"{subject} {task}"] = read_file(path, subject, task)
+                    recordings += kept
+                except BadFile as reason:
+                    bad[path.name] = str(reason)
+        refuse_bad(bad, "files", skip_bad)
+        is_papers = not bad and Counter((task, subject[0]) for subject, task in files) == PAPERS_FILES
+        notes = [f"Unreadable files left out: {len(bad)}."] * bool(bad)
+        manifest = _write(split_recordings(recordings, selection.split == "pooled"), folder, selection, notes)
+        name = "ZuCo" if is_papers else f"{len(files) - len(bad)} ZuCo files, not the paper's selection"
+        return {"name": name, "is_papers": is_papers, "simulated": False, "dropped": dropped, "skipped": bad, **manifest}
+
+    return publish(out, "zuco", recipe(files.values(), list(files), asdict(selection), skip_bad), build)
+
+
+def prepare_simulated(texts: Sequence[str], out: Path, simulation: Simulation) -> Manifest:
+    texts = sorted({mended(text) for text in texts} - {""})
+    words = sum(len(text.split()) for text in texts)
+    if words * (simulation.subjects + simulation.scrambles / max(len(texts), 1)) > MOST_SIMULATED_WORDS:
+        raise UserError(f"That is over the limit of {MOST_SIMULATED_WORDS:,} simulated words. Use fewer subjects or scrambles.")
+
+    def build(folder: Path) -> Manifest:
+        splits = split_recordings(list(simulate(texts, simulation.subjects, simulation.noise)), simulation.split == "pooled")
+        training = sorted({recording.text for recording in splits["train"]})
+        splits["train"] += scrambled(training, simulation.scrambles, simulation.subjects, simulation.noise)
+        manifest = _write(splits, folder, simulation, [SIMULATED])
+        return {"name": "simulated EEG", "is_papers": False, "simulated": True, "dropped": {}, "skipped": {}, **manifest}
+
+    return publish(out, "zuco", recipe([], texts, asdict(simulation)), build)
+
+
+def prepare_made_up(folder: Path) -> Path:
+    """Simulated EEG for sentences from a small grammar: the data of `--quick`."""
+    prepare_simulated(made_up_sentences(1000), folder, Simulation(subjects=2))
+    return folder
+
+
+def _write(splits: Splits, folder: Path, settings: Settings, notes: list[str]) -> Manifest:
+    manifest, kept = write_records(splits, folder), dict[str, Counter[str]]()
+    for recording in (recording for recordings in splits.values() for recording in recordings):
+        counts = kept.setdefault(f"{recording.subject} {recording.task}", Counter())
+        counts.update(sentences=1, words=len(recording.words))
+    if manifest["leaked"]:
+        leak = f"{manifest['leaked']:,} of the {manifest['distinct_sentences']['test']:,} test sentences"
+        notes = [*notes, f"The split is pooled: {leak} were also trained on, so the scores reward memory."]
+    return {"notes": notes, "settings": asdict(settings), "kept": kept, **manifest}
+
+
+def _find(source: Path, selection: Selection) -> dict[tuple[str, str], Path]:
+    """Each subject's and task's file. Folders get renamed, so only the files' names count."""
+    tasks = [task.strip().upper() for task in selection.tasks.split(",")]
+    for task in set(tasks) - set(TASKS):
+        raise unknown("task", task, TASKS)
+    if not source.is_dir():
+        raise UserError(f"{source} is not a folder. Give the folder of .mat files, or a CSV file with --simulate.")
+    files: dict[tuple[str, str], Path] = {}
+    for path in sorted(Path(folder, name) for folder, _, names in os.walk(source, followlinks=True) for name in names):
+        if not (match := FILE_NAME.fullmatch(path.name)):
+            if path.name.lower().startswith("results") and ".mat" in path.name.lower():
+                say(f"Passing over {path}: its name is not results<SUBJECT>_<SR|NR|TSR>.mat.")
+        elif (key := (match["subject"].upper(), match["task"].upper()))[1] in tasks and files.setdefault(key, path) != path:
+            raise UserError(f"{files[key]} and {path} are the same subject and task. Keep one of them under SRC.")
+    if not files:
+        raise UserError(f"{source} has no file named results<SUBJECT>_<{'|'.join(tasks)}>.mat in or below it.")
+    return dict(sorted(files.items()))
+
+
+def _table(manifest: Manifest) -> Table:
+    counts = {key: {**manifest["kept"].get(key, {}), **manifest["dropped"].get(key, {})} for key in manifest["kept"] | manifest["dropped"]}
+    columns = list(dict.fromkeys(["sentences", "words", *(name for line in counts.values() for name in line)]))
+    header = ["Subject and task", *(f"{'Kept' if k < 2 else 'Dropped:'} {name}" for k, name in enumerate(columns))]
+    return Table("Kept and dropped", header, [[key, *(str(counts[key].get(name, 0)) for name in columns)] for key in sorted(counts)])
