@@ -103,12 +103,12 @@ class Bart:
         return self._add(layer.final_layer_norm, x, layer.fc2(hidden), training)
 
     def _add(self, norm: Any, x: tf.Tensor, change: tf.Tensor, training: bool) -> tf.Tensor:
-        return norm(x + self._drop(change, self.config.dropout, training))
+        return _normalise(norm, x + self._drop(change, self.config.dropout, training))
 
     def _embed(self, half: Any, embeddings: tf.Tensor, positions: tf.Tensor, training: bool) -> tf.Tensor:
         table = half.embed_positions
         x = tf.cast(embeddings, tf.float32) + tf.gather(table.embeddings, positions + table.offset)
-        return self._drop(half.layernorm_embedding(x), self.config.dropout, training)
+        return self._drop(_normalise(half.layernorm_embedding, x), self.config.dropout, training)
 
     def _look_up(self, tokens: tf.Tensor) -> tf.Tensor:
         scale = np.sqrt(self.config.d_model) if self.config.scale_embedding else 1
@@ -120,3 +120,7 @@ class Bart:
 
     def _drop(self, x: tf.Tensor, rate: float, training: bool) -> tf.Tensor:
         return keras.random.dropout(x, rate, seed=self.seeds) if training and rate else x
+
+
+def _normalise(norm: Any, x: tf.Tensor) -> tf.Tensor:
+    return tf.squeeze(norm(x[None]), 0)  # Keras 2's layer insists on the rank that it was built for.
