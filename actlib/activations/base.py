@@ -57,8 +57,10 @@ class Activation(keras.layers.Layer):
         x = tf.convert_to_tensor(x)
         if not x.dtype.is_floating:
             x = tf.cast(x, self.compute_dtype)
-        theta = [] if self.theta is None else [tf.convert_to_tensor(self.theta)]
-        return Fused.of(self, x.dtype)(x, *theta)
+        if self.theta is None:
+            return Fused.of(self, x.dtype)(x)
+        theta = tf.convert_to_tensor(self.theta)
+        return Fused.of(self, x.dtype)(x, theta if self.theta.trainable else tf.stop_gradient(theta))
 
     def compute_output_shape(self, input_shape: Any) -> Any:
         return input_shape

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from .base import Activation, finite
 from .registry import builtin
+from .special import normal_cdf
 
 
 def _negative_part(x: tf.Tensor) -> tf.Tensor:
@@ -86,10 +87,8 @@ class GELU(Activation):
         return phi + x * tf.exp(-0.5 * x * x) / math.sqrt(2 * math.pi)
 
     def _phi(self, x: tf.Tensor) -> tf.Tensor:
-        # sigmoid(2u) for (1 + tanh(u)) / 2, and erfc for 1 + erf: the sums cancel in the negative tail.
-        if self.approximate:
-            return tf.sigmoid(x * (self.LINEAR + self.CUBIC * x * x))
-        return 0.5 * tf.math.erfc(x * -math.sqrt(0.5))
+        # sigmoid(2u) for (1 + tanh(u)) / 2, which cancels in the negative tail.
+        return tf.sigmoid(x * (self.LINEAR + self.CUBIC * x * x)) if self.approximate else normal_cdf(x)
 
 
 @builtin("isrlu")

@@ -11,6 +11,7 @@ from actlib.errors import UserError
 
 from .base import Activation, finite
 from .registry import builtin
+from .special import horner
 
 
 def _add_theta(layer: Activation, start: Any) -> keras.Variable:
@@ -20,15 +21,8 @@ def _add_theta(layer: Activation, start: Any) -> keras.Variable:
     return layer.add_weight(np.shape(start), initializer, dtype, autocast=False, name="theta")
 
 
-def _horner(x: tf.Tensor, coefficients: Sequence[tf.Tensor]) -> tf.Tensor:
-    total = coefficients[-1]
-    for coefficient in reversed(coefficients[:-1]):
-        total = total * x + coefficient
-    return total
-
-
 def _horner_slope(x: tf.Tensor, coefficients: Sequence[tf.Tensor]) -> tf.Tensor:
-    return _horner(x, [power * coefficient for power, coefficient in enumerate(coefficients)][1:])
+    return horner(x, [power * coefficient for power, coefficient in enumerate(coefficients)][1:])
 
 
 def _moments(x: tf.Tensor, upstream: tf.Tensor, count: int) -> tf.Tensor:
@@ -83,7 +77,7 @@ class Poly2(Activation):
         self.theta = _add_theta(self, self.start)
 
     def value(self, x: tf.Tensor, theta: tf.Tensor) -> tf.Tensor:
-        return _horner(x, tf.unstack(theta))
+        return horner(x, tf.unstack(theta))
 
     def derivative(self, x: tf.Tensor, theta: tf.Tensor) -> tf.Tensor:
         return _horner_slope(x, tf.unstack(theta))
@@ -108,7 +102,7 @@ class NegPosPoly(Activation):
         self.theta = _add_theta(self, [[0, 0, 0, 0], [0, 1, 0, 0]])
 
     def value(self, x: tf.Tensor, theta: tf.Tensor) -> tf.Tensor:
-        return _horner(x, self._coefficients(x, theta))
+        return horner(x, self._coefficients(x, theta))
 
     def derivative(self, x: tf.Tensor, theta: tf.Tensor) -> tf.Tensor:
         return _horner_slope(x, self._coefficients(x, theta))

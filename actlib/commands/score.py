@@ -13,7 +13,7 @@ def main(options: Namespace) -> None:
     for line in lines:
         if not line.cells["reference"]:
             raise UserError(f"{options.pairs}, line {line.number}: the reference is empty. Fill it in, or remove the line.")
-    from actlib.report.text_scores import text_scores
+    from actlib.text_scores import text_scores
 
     scores = text_scores(*([line.cells[column] for line in lines] for column in ("prediction", "reference")))
     if options.json:

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from actlib.data.recordings import padded
 from actlib.models.eeg_decoder import INPUTS, LABELS, EegDecoder
-from actlib.report.text_scores import bleu_errors, shuffled_bleu1, text_scores
+from actlib.text_scores import bleu_errors, shuffled_bleu1, text_scores
 from actlib.sheets import sheet_text
 from actlib.storage import write_text
 

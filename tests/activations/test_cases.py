@@ -115,7 +115,7 @@ def test_an_own_activation_works_with_or_without_a_derivative(derivative, tmp_pa
     actlib.register("arctan", tf.atan, derivative)
     np.testing.assert_allclose(value_and_slope(actlib.get("arctan"), [1.0]), [[np.pi / 4], [0.5]], 1e-6)
     keras.Sequential([keras.Input((1,)), actlib.get("arctan")]).save(tmp_path / "own.keras")
-    assert keras.saving.load_model(tmp_path / "own.keras")(np.ones((1, 1))) == pytest.approx(np.pi / 4)
+    assert keras.saving.load_model(tmp_path / "own.keras")(np.ones((1, 1))).numpy() == pytest.approx(np.pi / 4)
 
 
 def test_registering_a_name_again_takes_effect():

@@ -160,7 +160,7 @@ def test_a_frozen_activation_learns_nothing_but_passes_gradients_on(name):
     layer, x = make(name, trainable=False), tf.constant(POINTS, "float32")
     with tf.GradientTape() as tape:
         y = layer(x)
-    assert tape.gradient(y, layer.theta) is None
+    assert tape.gradient(y, layer.theta.value) is None
     np.testing.assert_allclose(forward_and_back(layer, x)[1], exact(name, layer, x, 1), 1e-5, 1e-5)
 
 
@@ -195,8 +195,9 @@ def test_a_saved_model_reloads_in_a_new_process(zoo, tmp_path, python):
 def test_saved_model_and_tflite_exports_give_the_same_outputs(zoo, tmp_path):
     model, x, y = zoo
     model.export(tmp_path / "zoo", verbose=False)
-    np.testing.assert_allclose(tf.saved_model.load(tmp_path / "zoo").serve(x), y, 1e-5, 1e-5)
+    loaded = tf.saved_model.load(tmp_path / "zoo")
+    np.testing.assert_allclose(loaded.serve(x), y, 1e-5, 1e-5)
     lite = tf.lite.Interpreter(model_content=tf.lite.TFLiteConverter.from_saved_model(str(tmp_path / "zoo")).convert())
-    runner = lite.get_signature_runner("serve")
+    runner = lite.get_signature_runner()
     (found,) = runner(**dict.fromkeys(runner.get_input_details(), x)).values()
     np.testing.assert_allclose(found, y, 1e-4, 1e-4)

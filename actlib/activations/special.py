@@ -1,0 +1,36 @@
+"""Polynomials, and the normal distribution function built on one."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+
+def horner(x: tf.Tensor, coefficients: Sequence[Any]) -> tf.Tensor:
+    """The sum of coefficients[k] * x**k."""
+    total = coefficients[-1]
+    for coefficient in reversed(coefficients[:-1]):
+        total = total * x + coefficient
+    return total
+
+
+def normal_cdf(x: tf.Tensor) -> tf.Tensor:
+    """erfc(-x / sqrt(2)) / 2. Not by 1 + erf, which cancels in the negative tail."""
+    if x.dtype == tf.float64:
+        return 0.5 * tf.math.erfc(x * -math.sqrt(0.5))
+    # TFLite has no erfc. With t = 2 / (2 + z), erfc(z) = t * exp(p(t) - z * z) for a nearly polynomial p.
+    z = tf.where(x < 0, -x, x) * math.sqrt(0.5)
+    t = 2 / (2 + z)
+    tail = 0.5 * t * tf.exp(horner(2 * t - 1, _P) - z * z)
+    return tf.where(x < 0, tail, 1 - tail)
+
+
+def _fit_p() -> list[float]:
+    t = 0.57 + 0.43 * np.cos(np.linspace(0, np.pi, 64))  # z from 0 to 12, past which float32 has only 0.
+    z = 2 / t - 2
+    return np.polynomial.polynomial.polyfit(2 * t - 1, np.log(np.vectorize(math.erfc)(z) / t) + z * z, 9).tolist()
+
+
+_P = _fit_p()

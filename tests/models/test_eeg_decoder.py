@@ -1,0 +1,137 @@
+import dataclasses
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import actlib
+from actlib.data.recordings import padded, standardised
+from actlib.models import bart_source
+from actlib.models.attention import Packing
+from actlib.models.eeg_encoder import EncoderLayer
+from actlib.tasks.eeg import EegSettings, build_decoder
+from actlib.training.checkpoint import Checkpoint
+from actlib.training.decoding import Decoding, Sentences
+from actlib.training.loop import Loop
+from actlib.training.summaries import Summaries
+
+TEXTS = ["a b c d e", "b", "c a f", "g h a b c d e f", "h h"]
+EEG = [np.random.default_rng(k).normal(size=(len(text.split()), 105)).astype("float32") for k, text in enumerate(TEXTS)]
+SETTINGS = EegSettings(layers=1, width=12, heads=2, feed_forward=16, beams=3, max_tokens=9, repetition_penalty=1.5)
+SMALL = {"d_model": 16, "encoder_ffn_dim": 16, "decoder_ffn_dim": 16, "decoder_layers": 1, "dropout": 0.1}
+
+
+def decoder(row="poly3", **changes):
+    keras.utils.set_random_seed(0)
+    model = build_decoder(SETTINGS, row, bart_source.tiny(TEXTS, **{**SMALL, **changes}))
+    random = np.random.default_rng(0)
+    # Large enough that the input decides the output, and unlike the zeros and ones that biases and norms start from.
+    for weight in model.bart.model.weights:
+        weight.assign(random.normal("gamma" in weight.name, 0.4, weight.shape))
+    model.bart.model.bias_layer.bias[0, :4].assign([-9, -9, 0, -9])  # So that it writes words and </s>.
+    return model
+
+
+def sentences(model):
+    return Sentences(EEG, TEXTS, [np.array(model.bart.tokens(text, 20), "int32") for text in TEXTS])
+
+
+@pytest.fixture(scope="module")
+def model():
+    return decoder(decoder_layers=2, scale_embedding=True)
+
+
+def embeddings(model, eeg, real):
+    return Packing(real).spread(model.encoder(eeg, real))
+
+
+def test_the_packed_loss_is_that_of_transformers_padded_call(model):
+    eeg, real, labels = sentences(model).batch(range(5))
+    stock = model.bart.model(
+        None, inputs_embeds=embeddings(model, eeg, real), attention_mask=1 * real, labels=np.where(labels < 0, -100, labels)
+    )
+    assert np.mean(model.losses(eeg, real, labels)) == pytest.approx(float(stock.loss[0]), rel=1e-5)
+
+
+def test_beam_search_finds_what_transformers_generate_finds(model):
+    eeg, real = padded(EEG)
+    encoded = model.bart.model.get_encoder()(None, inputs_embeds=embeddings(model, eeg, real), attention_mask=1 * real)
+    options = {"num_beams": 3, "max_length": 9, "repetition_penalty": 1.5, "early_stopping": True}
+    stock = model.bart.model.generate(
+        encoder_outputs=encoded, attention_mask=tf.constant(1 * real), forced_bos_token_id=0, **options
+    )
+    assert model.decode(EEG) == [model.bart.text(tokens) for tokens in stock.numpy()]
+    assert len(set(model.decode(EEG))) > 1
+
+
+def test_padding_and_batch_mates_change_no_output(model):
+    eeg, real, labels = sentences(model).batch(range(5))
+    eeg[~real] = 1000
+    alone = [model.losses(*sentences(model).batch([k])) for k in range(5)]
+    np.testing.assert_allclose(model.losses(eeg, real, labels), np.concatenate(alone), 1e-4)
+    assert model.decode(EEG) == [model.decode([words])[0] for words in EEG]
+
+
+def learner(model, stages=(2, 2), test=None):
+    data = sentences(model)
+    splits = {"train": data, "eva": data, "test": test or data}
+    return Decoding(model, splits, lambda: keras.optimizers.SGD(0.01, 0.9), stages, 3, seed=0)
+
+
+def test_stage_1_leaves_bart_unchanged_and_stage_2_changes_it():
+    trained = learner(model := decoder())
+    for stage in (0, 1):
+        before = model.encoder.get_weights(), [weight.numpy() for weight in model.bart.model.trainable_weights]
+        trained.begin(stage)
+        list(trained.train(0))
+        encoder, bart = (
+            np.mean([(old != new.numpy()).any() for old, new in zip(olds, news, strict=True)])
+            for olds, news in zip(before, (model.encoder.weights, model.bart.model.trainable_weights), strict=True)
+        )
+        assert encoder == 1
+        assert bart > 0.9 if stage else bart == 0  # A key's bias has no effect, so it has no gradient.
+
+
+def test_decoding_never_sees_the_reference(model, tmp_path):
+    data, written = sentences(model), []
+    for test in (data, dataclasses.replace(data, texts=TEXTS[::-1], tokens=data.tokens[::-1])):
+        learner(model, test=test).finish(tmp_path)
+        written.append([line.split(",") for line in (tmp_path / "predictions.csv").read_text().splitlines()[1:]])
+    assert [line[0] for line in written[0]] == [line[0] for line in written[1]]
+    assert [line[1] for line in written[1]] == TEXTS[::-1]
+
+
+def test_a_run_cut_in_each_stage_ends_like_an_unbroken_one(tmp_path):
+    def run(name, stop_at=2):
+        def progress(done, line):
+            if line and done >= stop_at:
+                raise KeyboardInterrupt
+
+        (folder := tmp_path / name).mkdir(exist_ok=True)
+        cut = learner(decoder())
+        cut.samples, cut.probe = list, dict  # They change nothing, and take seconds to compile.
+        return Loop(cut, Checkpoint(folder / "checkpoint"), Summaries(folder), progress).run(folder)
+
+    for stop_at in (0.25, 0.75):
+        with pytest.raises(KeyboardInterrupt):
+            run("cut", stop_at)
+    assert [line["eva_loss"] for line in run("cut").history] == [line["eva_loss"] for line in run("whole").history]
+
+
+def test_words_are_z_scored_and_a_constant_one_stays_finite():
+    np.testing.assert_allclose(standardised(np.array([[1, 3], [5, 5], [0, 9]]), 2), [[-1, 1], [0, 0]])
+
+
+@pytest.mark.parametrize("norm_first", [False, True])
+def test_the_encoder_layer_is_pytorchs(norm_first):
+    torch = pytest.importorskip("torch", reason="PyTorch is a peer for cross-checks, not a dependency")
+    theirs = torch.nn.TransformerEncoderLayer(12, 3, 16, 0.0, "gelu", batch_first=True, norm_first=norm_first)
+    for parameter in theirs.parameters():
+        torch.nn.init.normal_(parameter, std=0.4)
+    ours = EncoderLayer(actlib.GELU(approximate=False), 12, 3, 16, 0.0, norm_first, "layer")
+    ours.build((None, 12))
+    ours.set_weights([parameter.detach().numpy().T for parameter in theirs.parameters()])
+    x, real = padded([words[:, :12] for words in EEG])
+    expected = theirs(torch.tensor(x), src_key_padding_mask=torch.tensor(~real)).detach().numpy()[real]
+    np.testing.assert_allclose(ours(x[real], real), expected, atol=1e-5)
