@@ -1,0 +1,1 @@
+"""Speed, measured beside baselines that are first shown to compute the same thing."""

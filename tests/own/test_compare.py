@@ -1,0 +1,140 @@
+import pickle
+import re
+from pathlib import Path
+
+import cloudpickle
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+import tensorflow as tf
+
+import actlib
+from actlib.own import arrays, streams
+from actlib.own.objective import Choices
+
+X = np.random.default_rng(0).normal(size=(200, 3)).astype("float32")
+Y = (X[:, 0] > 0).astype("int64")
+
+
+def dataset():
+    return tf.data.Dataset.from_tensor_slices((X, Y))
+
+
+def test_the_manuals_first_example_runs_as_a_plain_script(python, tmp_path):
+    code = re.search(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/your-model.md").read_text(), re.DOTALL)[1]
+    assert len(code.splitlines()) < 15
+    (tmp_path / "mine.py").write_text(code)
+    assert "on this evidence" in python("mine.py", cwd=tmp_path).out
+    table = pd.read_csv(tmp_path / "runs/diabetes/table.csv").query("metric == 'test_rmse'")
+    assert table.row.tolist() == ["relu", "gelu", "arctan"]
+    assert (table["mean"] < 70).all()  # Guessing the mean gives 77.
+    assert "python mine.py" in (tmp_path / "runs/diabetes/report.html").read_text()
+
+
+def test_a_pipeline_with_the_users_own_choices_is_compared_and_a_changed_model_refused(tmp_path):
+    def compare(width):
+        return actlib.compare(
+            lambda activation: keras.Sequential([keras.layers.Dense(width, activation()), keras.layers.Dense(1, "sigmoid")]),
+            dataset().skip(60).shuffle(200).batch(20),
+            validation_data=dataset().take(60),
+            activations=["prelu"],
+            seeds=[0],
+            metric=keras.metrics.AUC(name="auc"),
+            optimizer=keras.optimizers.RMSprop(0.05),
+            name="<mine>",
+            out=tmp_path,
+        )
+
+    result = compare(8)
+    assert result.table.set_index("metric")["mean"]["test_auc"] > 0.95
+    assert "<table>" in result._repr_html_()
+    assert "<mine>" in repr(result)
+    with pytest.raises(ValueError, match="model is"):
+        compare(9)
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ((X, Y[:-1]), "x has 200 examples but y has 199"),
+        ((np.where(np.arange(200)[:, None] == 7, np.nan, X), Y), "NaN .* position 7"),
+        ((X, pd.Series([None, *Y[1:]], dtype="Int64")), "y of data has NaN"),
+        ((pd.DataFrame({"age": Y, "town": "007"}), Y), "town"),
+        ((X[:3], Y[:3]), "too few"),
+        (X, r"\(x, y\)"),
+        (lambda: dataset().repeat(), "never ends"),
+        (lambda: dataset().map(lambda x, y: (x / 0, y)), "NaN"),
+        (lambda: dataset().shuffle(200).take(100), "other examples on every pass"),
+    ],
+)
+def test_bad_data_is_refused_before_any_training(tmp_path, data, message):
+    with pytest.raises(ValueError, match=message):
+        actlib.compare(lambda activation: None, data, out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_split_is_disjoint_stratified_and_blind_to_a_pipelines_shuffle():
+    first, second = (arrays.split(streams.collected(dataset().shuffle(200).batch(7), "data", ""), None, None) for _ in range(2))
+    assert [len(part) for part in first.values()] == [140, 30, 30]
+    assert len({row.tobytes() for part in first.values() for row in part.x}) == 200
+    assert first["test"].y.sum() == pytest.approx(30 * Y.mean(), abs=1)
+    np.testing.assert_array_equal(first["test"].x, second["test"].x)
+
+
+def test_a_copied_pipeline_shuffles_by_seed_and_epoch_even_when_resumed():
+    copy = cloudpickle.dumps(streams.Stream.of(dataset().shuffle(200).batch(50), 32))
+
+    def order(stream, *turn):
+        return [float(x[0, 0]) for x, _ in stream.batches(32, turn)]
+
+    unbroken = pickle.loads(copy)
+    epochs = [order(unbroken, 0, epoch) for epoch in range(3)]
+    assert epochs[0] != epochs[1] != epochs[2] == order(pickle.loads(copy), 0, 2)
+    assert order(pickle.loads(copy), 1, 0) != epochs[0]
+
+
+def test_a_pipeline_that_runs_python_has_to_come_as_a_function():
+    def make():
+        return tf.data.Dataset.from_generator(lambda: zip(X, Y, strict=True), output_signature=dataset().element_spec)
+
+    with pytest.raises(ValueError, match="Pass a function"):
+        streams.Stream.of(make(), 64)
+    assert [len(y) for _, y in streams.Stream.of(make, 64).batches(64)] == [64, 64, 64, 8]
+
+
+def objective(outputs, last, y, loss=None, metric=None):
+    model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(outputs, last, kernel_initializer="ones")])
+    return Choices.of(loss, metric, None, None).objective(model, model(X[:2]), y), model(X)
+
+
+@pytest.mark.parametrize(
+    ("outputs", "last", "y", "loss", "metric"),
+    [
+        (3, "softmax", Y, np.log(3), "accuracy"),
+        (3, None, Y, np.log(3), "accuracy"),
+        (2, "softmax", np.eye(2)[Y], np.log(2), "accuracy"),
+        (1, "sigmoid", Y, np.mean(np.log1p(np.exp((1 - 2 * Y) * X.sum(1)))), "accuracy"),
+        (1, None, Y, np.mean(np.log1p(np.exp((1 - 2 * Y) * X.sum(1)))), "accuracy"),
+        (1, None, 100 * Y, np.mean((100 * Y - X.sum(1)) ** 2), "rmse"),
+    ],
+)
+def test_the_default_loss_fits_the_output_and_the_targets(outputs, last, y, loss, metric):
+    found, predicted = objective(outputs, last, y)
+    assert float(found.loss(y, predicted)) == pytest.approx(loss, rel=1e-5)
+    assert (found.metric.name, found.higher_is_better) == (metric, metric == "accuracy")
+
+
+def test_named_losses_and_metrics_do_not_broadcast_a_column():
+    found, predicted = objective(1, None, X[:, 0], "mae", "mae")
+    found.metric.update_state(X[:, 0], predicted)
+    assert [float(found.loss(X[:, 0], predicted)), float(found.metric.result())] == pytest.approx([np.abs(X[:, 1:].sum(1)).mean()] * 2)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [((2, "softmax", Y + 1), "classes 0 to 1, but it has 2"), ((2, None, X[:, 0], "mse"), "shape"), ((1, None, Y, "mse", "nope"), "nope")],
+)
+def test_a_loss_that_does_not_fit_is_refused(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        objective(*arguments)
