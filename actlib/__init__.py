@@ -10,7 +10,12 @@ import wrapt
 
 __version__ = "0.1.0"
 
-_HOMES = {"compare": "own.comparison", "swap": "own.swapping", "Diagnostics": "training.callback", "UserError": "errors"}
+_HOMES = {
+    "compare": "own.comparison",
+    "swap": "own.swapping",
+    "Diagnostics": "training.callback",
+    "UserError": "errors",
+}
 
 
 def __getattr__(name: str) -> Any:

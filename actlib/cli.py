@@ -80,7 +80,9 @@ def _parser() -> Parser:
     run.add_argument("experiment", choices=EXPERIMENTS, help="MLP widths, MLP activations, CNN on audio, EEG to text")
     _add_run_options(run)
 
-    kinds = commands.add_parser("prep", help="turn raw files into TFRecords").add_subparsers(metavar="KIND", required=True)
+    kinds = commands.add_parser("prep", help="turn raw files into TFRecords").add_subparsers(
+        metavar="KIND", required=True
+    )
     audio = add(kinds, "audio", "data_prep.audio", "recordings to log-mel patches")
     audio.add_argument("source", type=_path, metavar="SRC", help="a DCASE or TAU folder, class folders, or a clip list")
     audio.add_argument("--rate", help="sample rate in Hz (default: the commonest among the clips)")
@@ -122,7 +124,9 @@ def _parser() -> Parser:
     curves.add_argument("--out", type=_path, default=Path("runs/curves"), metavar="DIR", help="default: runs/curves")
 
     bench = add(commands, "bench", "bench.command", "measure speed, each time beside its baseline")
-    bench.add_argument("names", nargs="*", metavar="NAME", help="start, activations, mlp, cnn, audio, zuco, eeg (all)")
+    bench.add_argument(
+        "names", nargs="*", metavar="NAME", help="start activations table1 table2 compare cnn audio zuco eeg (all)"
+    )
     bench.add_argument("--repeats", type=_count, default=3, metavar="N", help="turns that each side takes (3)")
     bench.add_argument("--scale", type=float, default=1.0, metavar="X", help="multiplies the amount of data (1)")
     bench.add_argument("--json", action="store_true", help="print JSON")

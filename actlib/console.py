@@ -28,7 +28,9 @@ def progress_bars() -> Progress:
 
 def load_tensorflow_quietly() -> None:
     """For commands that need TensorFlow in their own process. Some of its start-up chatter obeys no setting."""
-    os.environ.update(KERAS_BACKEND="tensorflow", TF_CPP_MIN_LOG_LEVEL="3", TRANSFORMERS_VERBOSITY="error", USE_TORCH="0")
+    os.environ.update(
+        KERAS_BACKEND="tensorflow", TF_CPP_MIN_LOG_LEVEL="3", TRANSFORMERS_VERBOSITY="error", USE_TORCH="0"
+    )
     sys.stderr.flush()
     terminal = os.dup(2)
     with open(os.devnull, "w") as nowhere:  # noqa: PTH123

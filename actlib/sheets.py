@@ -81,7 +81,9 @@ def _read_lines(path: Path) -> list[str]:
 
 
 def _rows(path: Path, lines: list[str], start: int, separator: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader((line.rstrip(" \n") + "\n" for line in lines[start:]), delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(
+        (line.rstrip(" \n") + "\n" for line in lines[start:]), delimiter=separator, skipinitialspace=True, strict=True
+    )
     number = start + 1
     try:
         for cells in reader:

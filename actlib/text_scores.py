@@ -18,7 +18,9 @@ def text_scores(predictions: Sequence[str], references: Sequence[str]) -> dict[s
     counts = _counts(predictions, references).sum(0)
     scores = {f"bleu{order}": _bleu(counts, order) for order in ORDERS}
     scorer = RougeScorer(ROUGES)
-    rouges = [scorer.score(reference, prediction) for prediction, reference in zip(predictions, references, strict=True)]
+    rouges = [
+        scorer.score(reference, prediction) for prediction, reference in zip(predictions, references, strict=True)
+    ]
     for kind in ROUGES:
         means = np.mean([rouge[kind] for rouge in rouges], axis=0)
         scores |= {f"{kind}_{part}": float(mean) for part, mean in zip("prf", means, strict=True)}
@@ -28,6 +30,8 @@ def text_scores(predictions: Sequence[str], references: Sequence[str]) -> dict[s
 def bleu_errors(predictions: Sequence[str], references: Sequence[str]) -> dict[str, float]:
     """Standard errors by the bootstrap. It draws sentences, since several subjects' readings of one are not independent."""
     _, sentence = np.unique(references, return_inverse=True)
+    if not sentence.any():
+        return {}
     counts = _counts(predictions, references)
     sums = np.zeros((sentence.max() + 1, counts.shape[1]), int)
     np.add.at(sums, sentence, counts)
@@ -55,4 +59,9 @@ def _counts(predictions: Sequence[str], references: Sequence[str]) -> np.ndarray
 
 def _bleu(counts: np.ndarray, order: int) -> float:
     matched, total, lengths = np.split(counts, [len(ORDERS), 2 * len(ORDERS)])
-    return BLEU.compute_bleu(matched[:order].tolist(), total[:order].tolist(), *lengths, "none", max_ngram_order=order).score / 100
+    return (
+        BLEU.compute_bleu(
+            matched[:order].tolist(), total[:order].tolist(), *lengths, "none", max_ngram_order=order
+        ).score
+        / 100
+    )

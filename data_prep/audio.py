@@ -78,7 +78,9 @@ def _table(manifest: Manifest) -> Table:
         header += ["Paper: train", "Paper: test"]
         lines = {label: [*line, *TABLE_III[label]] for label, line in lines.items()}
     totals = [sum(column) for column in zip(*lines.values(), strict=True)]
-    return Table("Table III: clips", header, [[name, *map(str, line)] for name, line in [*lines.items(), ("Total", totals)]])
+    return Table(
+        "Table III: clips", header, [[name, *map(str, line)] for name, line in [*lines.items(), ("Total", totals)]]
+    )
 
 
 def _draw_examples(clips: list[Clip], front: FrontEnd, folder: Path, name: str) -> None:

@@ -47,7 +47,9 @@ def write_records(clips: list[Clip], front: FrontEnd, folder: Path, skip_bad: bo
     say(f"{len(clips):,} clips at {front.rate:,} Hz" + (f", {resampled:,} of them resampled." if resampled else "."))
 
     logmel, classes = LogMel(front), sorted({clip.label for clip in clips})
-    shards = _plan(clips, {name: 4 * front.bands * e.samples * front.rate / e.rate / front.hop for name, e in extents.items()})
+    shards = _plan(
+        clips, {name: 4 * front.bands * e.samples * front.rate / e.rate / front.hop for name, e in extents.items()}
+    )
     stop = threading.Event()
     with progress_bars() as bars, threadpool_limits(1), ThreadPoolExecutor(hardware.cores()) as pool:
         bar = bars.add_task("Log-mel", total=len(clips))

@@ -78,7 +78,9 @@ def _clip_list(file: Path) -> list[Clip]:
     spellings: dict[str, str] = {}
     for line, clip in zip(lines, clips, strict=True):
         if (first := spellings.setdefault(clip.label.casefold(), clip.label)) != clip.label:
-            raise UserError(f"{file}, line {line.number}: is {clip.label!r} the class {first!r}? Spell them alike or apart.")
+            raise UserError(
+                f"{file}, line {line.number}: is {clip.label!r} the class {first!r}? Spell them alike or apart."
+            )
     return clips
 
 
@@ -93,7 +95,9 @@ def _clip(file: Path, root: Path, line: Line) -> Clip:
     # macOS stores accents in file names decomposed, and spreadsheets store them composed.
     forms = (root / form for form in (name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD"))))  # type: ignore[arg-type]
     path = next(filter(os.path.exists, forms), root / name)
-    return Clip(name, path, unicodedata.normalize("NFC", cells["label"]), SPLIT_NAMES.get(split, ""), cells.get("group", ""))
+    return Clip(
+        name, path, unicodedata.normalize("NFC", cells["label"]), SPLIT_NAMES.get(split, ""), cells.get("group", "")
+    )
 
 
 def _class_folders(source: Path) -> list[Clip]:
@@ -104,7 +108,9 @@ def _class_folders(source: Path) -> list[Clip]:
         files += [Path(folder, name).relative_to(source) for name in names if not name.startswith(".")]
     files = sorted(file for file in files if file.suffix.lower() in AUDIO_SUFFIXES | OTHER_AUDIO_SUFFIXES)
     if not files:
-        raise UserError(f"{source} has no audio files. SRC is a DCASE folder, a folder of class folders, or a clip list.")
+        raise UserError(
+            f"{source} has no audio files. SRC is a DCASE folder, a folder of class folders, or a clip list."
+        )
     by_split = all(file.parts[0].lower() in SPLIT_NAMES for file in files)
     if loose := [file for file in files if len(file.parts) < 2 + by_split]:
         raise UserError(f"{source / loose[0]} is in no class folder. Move it into one, or give a clip list as SRC.")
@@ -112,7 +118,9 @@ def _class_folders(source: Path) -> list[Clip]:
     by_fold = all(esc) and {ESC_SPLITS[match["fold"]] for match in esc if match} == {"train", "eva", "test"}
     clips = []
     for file, match in zip(files, esc, strict=True):
-        split = SPLIT_NAMES[file.parts[0].lower()] if by_split else ESC_SPLITS[match["fold"]] if match and by_fold else ""
+        split = (
+            SPLIT_NAMES[file.parts[0].lower()] if by_split else ESC_SPLITS[match["fold"]] if match and by_fold else ""
+        )
         name, label = (_printable(text) for text in (file.as_posix(), file.parts[by_split]))
         clips.append(Clip(name, source / file, label, split, match["source"] if match else ""))
     return clips

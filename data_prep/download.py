@@ -93,7 +93,9 @@ def _unpack(path: Path, folder: Path, limit: float) -> None:
             raise UserError(f"{path} claims to hold more than the whole data set. It was not unpacked.")
         for entry in entries:
             if not (folder / entry.filename).resolve().is_relative_to(folder.resolve()):
-                raise UserError(f"{path} has an entry that leads out of {folder}: {entry.filename}. It was not unpacked.")
+                raise UserError(
+                    f"{path} has an entry that leads out of {folder}: {entry.filename}. It was not unpacked."
+                )
         # A file that is there is whole, or is the user's own edit. Either way it stays.
         for entry in (entry for entry in entries if not (folder / entry.filename).exists()):
             (folder / entry.filename).parent.mkdir(parents=True, exist_ok=True)

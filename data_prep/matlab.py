@@ -43,7 +43,9 @@ def read_sentences(path: Path) -> Iterator[Sentence]:
     except BadFile:
         raise
     except Exception as error:  # On damaged files the two libraries raise errors of a dozen types.
-        reason = "it has no whole sentenceData" if isinstance(error, KeyError) else "it is incomplete, or not a MATLAB file"
+        reason = (
+            "it has no whole sentenceData" if isinstance(error, KeyError) else "it is incomplete, or not a MATLAB file"
+        )
         raise BadFile(f"{reason} ({type(error).__name__}: {str(error)[:100]})") from error
 
 
@@ -83,7 +85,9 @@ class _Hdf5:
         # A single struct holds its values itself, each with a class. An array of them holds bare references.
         if any(h5py.h5a.exists(column, b"MATLAB_class") for column in columns.values()):
             return [columns]
-        return [dict(zip(columns, line, strict=True)) for line in zip(*map(self._follow, columns.values()), strict=True)]
+        return [
+            dict(zip(columns, line, strict=True)) for line in zip(*map(self._follow, columns.values()), strict=True)
+        ]
 
     def text(self, node: Any) -> str:
         codes = self._read(node)

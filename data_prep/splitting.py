@@ -25,14 +25,18 @@ def split_clips(clips: list[Clip]) -> list[Clip]:
 def check_classes(clips: list[Clip]) -> None:
     labels = {clip.label for clip in clips}
     if untrained := labels - {clip.label for clip in clips if clip.split == "train"}:
-        raise UserError(f"These classes have no training clip: {', '.join(sorted(untrained))}. Add some, or remove them.")
+        raise UserError(
+            f"These classes have no training clip: {', '.join(sorted(untrained))}. Add some, or remove them."
+        )
     if len(labels) < 2:
         raise UserError(
             f"There must be two classes or more, but there is only: {', '.join(labels) or 'none'}. "
             "SRC is the folder that directly holds the class folders, or a clip list."
         )
     if empty := {"eva", "test"} - {clip.split for clip in clips}:
-        raise UserError(f"No clip is left for {' or '.join(sorted(empty))}. A class needs three clips, or three groups.")
+        raise UserError(
+            f"No clip is left for {' or '.join(sorted(empty))}. A class needs three clips, or three groups."
+        )
 
 
 def _distinct(clips: list[Clip]) -> list[Clip]:

@@ -19,7 +19,9 @@ def write_shard(path: Path, examples: Iterable[Mapping[str, Feature]]) -> dict[s
     checksums = []
     with path.open("wb") as file:
         for example in examples:
-            record = _field(1, b"".join(_field(1, _field(1, k.encode()) + _field(2, _feature(v))) for k, v in example.items()))
+            record = _field(
+                1, b"".join(_field(1, _field(1, k.encode()) + _field(2, _feature(v))) for k, v in example.items())
+            )
             length, checksum = struct.pack("<Q", len(record)), _checksum(record)
             file.writelines([length, _checksum(length), record, checksum])
             checksums.append(checksum.hex())

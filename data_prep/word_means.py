@@ -46,7 +46,9 @@ def _mean(word: Word, dropped: Counter[str]) -> np.ndarray | None:
             dropped["rejected fixations"] += 1
             continue
         if fixation.ndim != 2 or len(fixation) != ELECTRODES or fixation.dtype.kind not in "fiu":
-            raise BadFile(f"a fixation on {word.text!r} is {fixation.dtype} {fixation.shape}, not {ELECTRODES} x samples")
+            raise BadFile(
+                f"a fixation on {word.text!r} is {fixation.dtype} {fixation.shape}, not {ELECTRODES} x samples"
+            )
         # Samples past float32's range count as not finite, since the records could not hold their mean.
         with np.errstate(all="ignore"):
             valid = np.isfinite(fixation.astype(np.float32, copy=False))

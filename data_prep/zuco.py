@@ -46,7 +46,9 @@ def main(options: Namespace) -> None:
     fitting, other = (Simulation, Selection) if options.simulate else (Selection, Simulation)
     chosen = given(options, fitting)
     if stray := set(given(options, other)) - set(chosen):
-        raise UserError(f"--{min(stray).partition('=')[0]} goes {'without' if options.simulate else 'with'} --simulate.")
+        raise UserError(
+            f"--{min(stray).partition('=')[0]} goes {'without' if options.simulate else 'with'} --simulate."
+        )
     if options.simulate:
         if options.source.is_dir():
             raise UserError(f"With --simulate, SRC is a CSV file with a text column, but {options.source} is a folder.")
@@ -54,7 +56,10 @@ def main(options: Namespace) -> None:
         manifest = prepare_simulated(texts, options.out, change(Simulation(), chosen))
     else:
         manifest = prepare(options.source, options.out, change(Selection(), chosen), options.skip_bad)
-    counts = (f"{n:,} {split} ({manifest['distinct_sentences'][split]:,} distinct)" for split, n in manifest["sentences"].items())
+    counts = (
+        f"{n:,} {split} ({manifest['distinct_sentences'][split]:,} distinct)"
+        for split, n in manifest["sentences"].items()
+    )
     summary = [f"Sentences: {', '.join(counts)}.", *manifest["notes"]]
     print(plain_text(manifest["name"], summary, [_table(manifest)]), flush=True)
     say(f"\nNext: actlib run eeg --data {shlex.quote(str(options.out))}")
@@ -78,7 +83,14 @@ def prepare(source: Path, out: Path, selection: Selection, skip_bad: bool = Fals
         notes = [f"Unreadable files left out: {len(bad)}."] * bool(bad)
         manifest = _write(split_recordings(recordings, selection.split == "pooled"), folder, selection, notes)
         name = "ZuCo" if is_papers else f"{len(files) - len(bad)} ZuCo files, not the paper's selection"
-        return {"name": name, "is_papers": is_papers, "simulated": False, "dropped": dropped, "skipped": bad, **manifest}
+        return {
+            "name": name,
+            "is_papers": is_papers,
+            "simulated": False,
+            "dropped": dropped,
+            "skipped": bad,
+            **manifest,
+        }
 
     return publish(out, "zuco", recipe(files.values(), list(files), asdict(selection), skip_bad), build)
 
@@ -87,14 +99,25 @@ def prepare_simulated(texts: Sequence[str], out: Path, simulation: Simulation) -
     texts = sorted({mended(text) for text in texts} - {""})
     words = sum(len(text.split()) for text in texts)
     if words * (simulation.subjects + simulation.scrambles / max(len(texts), 1)) > MOST_SIMULATED_WORDS:
-        raise UserError(f"That is over the limit of {MOST_SIMULATED_WORDS:,} simulated words. Use fewer subjects or scrambles.")
+        raise UserError(
+            f"That is over the limit of {MOST_SIMULATED_WORDS:,} simulated words. Use fewer subjects or scrambles."
+        )
 
     def build(folder: Path) -> Manifest:
-        splits = split_recordings(list(simulate(texts, simulation.subjects, simulation.noise)), simulation.split == "pooled")
+        splits = split_recordings(
+            list(simulate(texts, simulation.subjects, simulation.noise)), simulation.split == "pooled"
+        )
         training = sorted({recording.text for recording in splits["train"]})
         splits["train"] += scrambled(training, simulation.scrambles, simulation.subjects, simulation.noise)
         manifest = _write(splits, folder, simulation, [SIMULATED])
-        return {"name": "simulated EEG", "is_papers": False, "simulated": True, "dropped": {}, "skipped": {}, **manifest}
+        return {
+            "name": "simulated EEG",
+            "is_papers": False,
+            "simulated": True,
+            "dropped": {},
+            "skipped": {},
+            **manifest,
+        }
 
     return publish(out, "zuco", recipe([], texts, asdict(simulation)), build)
 
@@ -128,7 +151,9 @@ def _find(source: Path, selection: Selection) -> dict[tuple[str, str], Path]:
         if not (match := FILE_NAME.fullmatch(path.name)):
             if path.name.lower().startswith("results") and ".mat" in path.name.lower():
                 say(f"Passing over {path}: its name is not results<SUBJECT>_<SR|NR|TSR>.mat.")
-        elif (key := (match["subject"].upper(), match["task"].upper()))[1] in tasks and files.setdefault(key, path) != path:
+        elif (key := (match["subject"].upper(), match["task"].upper()))[1] in tasks and files.setdefault(
+            key, path
+        ) != path:
             raise UserError(f"{files[key]} and {path} are the same subject and task. Keep one of them under SRC.")
     if not files:
         raise UserError(f"{source} has no file named results<SUBJECT>_<{'|'.join(tasks)}>.mat in or below it.")
@@ -136,7 +161,14 @@ def _find(source: Path, selection: Selection) -> dict[tuple[str, str], Path]:
 
 
 def _table(manifest: Manifest) -> Table:
-    counts = {key: {**manifest["kept"].get(key, {}), **manifest["dropped"].get(key, {})} for key in manifest["kept"] | manifest["dropped"]}
+    counts = {
+        key: {**manifest["kept"].get(key, {}), **manifest["dropped"].get(key, {})}
+        for key in manifest["kept"] | manifest["dropped"]
+    }
     columns = list(dict.fromkeys(["sentences", "words", *(name for line in counts.values() for name in line)]))
     header = ["Subject and task", *(f"{'Kept' if k < 2 else 'Dropped:'} {name}" for k, name in enumerate(columns))]
-    return Table("Kept and dropped", header, [[key, *(str(counts[key].get(name, 0)) for name in columns)] for key in sorted(counts)])
+    return Table(
+        "Kept and dropped",
+        header,
+        [[key, *(str(counts[key].get(name, 0)) for name in columns)] for key in sorted(counts)],
+    )

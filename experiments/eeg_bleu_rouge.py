@@ -84,7 +84,9 @@ EXPERIMENT = Experiment(
         control=CONTROL,
         paper={row: dict(zip(METRICS, values, strict=True)) for row, values in PAPER.items()},
         misprints={"relu": ["rouge1_f"], "poly3": ["rouge1_r"]},
-        notes=["A value with * is as the paper prints it, but cannot be right: it does not fit the P, R and F beside it."],
+        notes=[
+            "A value with * is as the paper prints it, but cannot be right: it does not fit the P, R and F beside it."
+        ],
     ),
 )
 

@@ -41,7 +41,9 @@ def imports(file):
 
 
 def test_imports_point_one_way():
-    pairs = {(part_of(file), name.split(".")[1]) for file in SOURCES for name in imports(file) if name.startswith("actlib.")}
+    pairs = {
+        (part_of(file), name.split(".")[1]) for file in SOURCES for name in imports(file) if name.startswith("actlib.")
+    }
     assert len(pairs) > 20
     assert [(user, used) for user, used in pairs if used != user and RANK[used] >= RANK[user]] == []
 
@@ -53,11 +55,15 @@ def test_the_library_imports_neither_outer_folder():
 
 
 def test_keras_2_stays_in_one_module():
-    users = {file.name for file in SOURCES for name in imports(file) if name.split(".")[0] in ("transformers", "tf_keras")}
+    users = {
+        file.name for file in SOURCES for name in imports(file) if name.split(".")[0] in ("transformers", "tf_keras")
+    }
     assert users - {"torch_eeg.py"} == {"bart_source.py"}
 
 
-@pytest.mark.parametrize("module", ["cli", "commands.run", "commands.report", "experiments.eeg_bleu_rouge", "data_prep.audio"])
+@pytest.mark.parametrize(
+    "module", ["cli", "commands.run", "commands.report", "experiments.eeg_bleu_rouge", "data_prep.audio"]
+)
 def test_commands_start_without_tensorflow(python, module):
     assert python("-c", f"import sys, actlib.{module}; print('tensorflow' in sys.modules)").out == "False\n"
 

@@ -26,7 +26,11 @@ def test_the_forms_that_people_save_read_alike(tmp_path, content):
 
 
 def test_in_a_single_column_a_comma_is_text(tmp_path):
-    assert cells(tmp_path, 'text\nYes, it is.\n"No, ""never""."\nnull\n', ["text"]) == [["Yes, it is."], ['No, "never".'], ["null"]]
+    assert cells(tmp_path, 'text\nYes, it is.\n"No, ""never""."\nnull\n', ["text"]) == [
+        ["Yes, it is."],
+        ['No, "never".'],
+        ["null"],
+    ]
 
 
 @pytest.mark.parametrize(

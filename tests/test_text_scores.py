@@ -15,7 +15,14 @@ def test_published_decodings_get_their_known_scores(cli, real):
 
 def test_scores_match_a_hand_count():
     scores, brevity = text_scores(["the cat sat"], ["the cat then sat"]), math.exp(1 - 4 / 3)
-    expected = {"bleu1": brevity, "bleu2": brevity * 0.5**0.5, "bleu3": 0, "rouge1_p": 1, "rouge1_r": 0.75, "rouge2_r": 1 / 3}
+    expected = {
+        "bleu1": brevity,
+        "bleu2": brevity * 0.5**0.5,
+        "bleu3": 0,
+        "rouge1_p": 1,
+        "rouge1_r": 0.75,
+        "rouge2_r": 1 / 3,
+    }
     assert {name: scores[name] for name in expected} == pytest.approx(expected)
 
 

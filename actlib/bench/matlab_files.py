@@ -47,7 +47,10 @@ class _Hdf5Writer:
 
     def put(self, name: str, value: Any) -> h5py.Reference:
         if isinstance(value, str):
-            node, kind = self.file.create_dataset(name, data=np.frombuffer(value.encode("utf-16-le"), "<u2")[:, None]), "char"
+            node, kind = (
+                self.file.create_dataset(name, data=np.frombuffer(value.encode("utf-16-le"), "<u2")[:, None]),
+                "char",
+            )
         elif value.dtype.names:
             node, kind = self.file.create_group(name), "struct"
             for field in value.dtype.names:

@@ -12,7 +12,9 @@ def main(options: Namespace) -> None:
     lines = read_sheet(options.pairs, ["prediction", "reference"])
     for line in lines:
         if not line.cells["reference"]:
-            raise UserError(f"{options.pairs}, line {line.number}: the reference is empty. Fill it in, or remove the line.")
+            raise UserError(
+                f"{options.pairs}, line {line.number}: the reference is empty. Fill it in, or remove the line."
+            )
     from actlib.text_scores import text_scores
 
     scores = text_scores(*([line.cells[column] for line in lines] for column in ("prediction", "reference")))

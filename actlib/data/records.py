@@ -51,5 +51,7 @@ class Records:
                 try:
                     tf.data.TFRecordDataset(str(self.folder / name)).reduce(0, lambda count, _: count + 1)
                 except faults:
-                    raise UserError(f"{self.folder / name} is damaged. Delete it and run `actlib prep` again.") from error
+                    raise UserError(
+                        f"{self.folder / name} is damaged. Delete it and run `actlib prep` again."
+                    ) from error
             raise

@@ -38,7 +38,9 @@ class Bart:
     def encode(self, embeddings: tf.Tensor, words: Packing, training: bool = False) -> tf.Tensor:
         x = self._embed(self.encoder, embeddings, words.positions, training)
         for layer in self.encoder.layers:
-            own = self._attention(layer.self_attn, words, self._pair(layer.self_attn, x, words), words.visible, training)
+            own = self._attention(
+                layer.self_attn, words, self._pair(layer.self_attn, x, words), words.visible, training
+            )
             x = self._add(layer.self_attn_layer_norm, x, own(x), training)
             x = self._feed_forward(layer, x, training)
         return x
@@ -46,7 +48,9 @@ class Bart:
     def losses(self, memory: tf.Tensor, words: Packing, labels: tf.Tensor, training: bool = False) -> tf.Tensor:
         """The cross-entropy of each real token of `labels`, which are padded with -1."""
         tokens = Packing(labels >= 0)
-        previous = tokens.pack(tf.pad(labels[:, :-1], [[0, 0], [1, 0]], constant_values=self.config.decoder_start_token_id))
+        previous = tokens.pack(
+            tf.pad(labels[:, :-1], [[0, 0], [1, 0]], constant_values=self.config.decoder_start_token_id)
+        )
         places = tf.range(tf.shape(labels)[1])
         earlier = places[None, :] <= places[:, None]
         x = self._embed(self.decoder, self._look_up(previous), tokens.positions, training)
@@ -73,7 +77,9 @@ class Bart:
         x = self._embed(self.decoder, self._look_up(tf.reshape(tokens, [-1])), tf.shape(past[0][0])[2], False)
         present = []
         for layer, before, pair in zip(self.decoder.layers, past, memory, strict=True):
-            keys, values = (tf.concat(parts, 2) for parts in zip(before, self._pair(layer.self_attn, x, alone), strict=True))
+            keys, values = (
+                tf.concat(parts, 2) for parts in zip(before, self._pair(layer.self_attn, x, alone), strict=True)
+            )
             present.append((keys, values))
             own = self._attention(layer.self_attn, alone, (keys, values), None, False)
             cross = self._attention(layer.encoder_attn, beams, pair, real[:, None, None, :], False)

@@ -18,7 +18,14 @@ class BeamSearch:
             lambda part: tf.TensorSpec([None, part.shape[1], None, part.shape[3]], part.dtype), bart.empty_past(1)
         )
         sequences, scores = tf.TensorSpec([None, beams, None], tf.int32), tf.TensorSpec([None, beams])
-        signature = [sequences, scores, tf.TensorSpec([None], tf.int32), pairs, pairs, tf.TensorSpec([None, None], tf.bool)]
+        signature = [
+            sequences,
+            scores,
+            tf.TensorSpec([None], tf.int32),
+            pairs,
+            pairs,
+            tf.TensorSpec([None, None], tf.bool),
+        ]
         self._advance = tf.function(self._candidates, signature, autograph=False)
 
     def __call__(self, memory: list[Pair], real: tf.Tensor) -> list[list[int]]:
@@ -35,7 +42,11 @@ class BeamSearch:
             best, (origins, tokens) = best.numpy(), np.divmod(choices.numpy(), config.vocab_size)
             if length in (1, self.most_tokens - 1):
                 forced = config.eos_token_id if length == self.most_tokens - 1 else config.bos_token_id
-                best, origins, tokens = scores, np.tile(np.arange(beams), (len(active), 1)), np.full(scores.shape, forced)
+                best, origins, tokens = (
+                    scores,
+                    np.tile(np.arange(beams), (len(active), 1)),
+                    np.full(scores.shape, forced),
+                )
             lines = np.arange(len(active))[:, None]
             extended = np.concatenate([sequences[lines, origins], tokens[..., None]], axis=2)
             ended = tokens == config.eos_token_id
@@ -53,7 +64,13 @@ class BeamSearch:
         return [max(hypotheses, key=lambda hypothesis: hypothesis[0])[1] for hypotheses in finished]
 
     def _candidates(
-        self, sequences: tf.Tensor, scores: tf.Tensor, parents: tf.Tensor, past: list[Pair], memory: list[Pair], real: tf.Tensor
+        self,
+        sequences: tf.Tensor,
+        scores: tf.Tensor,
+        parents: tf.Tensor,
+        past: list[Pair],
+        memory: list[Pair],
+        real: tf.Tensor,
     ) -> tuple[tf.Tensor, tf.Tensor, list[Pair]]:
         """Each sentence's best continuations, as beam * vocabulary + token. Twice the beams, since some may end."""
         past = tf.nest.map_structure(lambda part: tf.gather(part, parents), past)

@@ -17,7 +17,14 @@ class EncoderLayer(keras.Layer):
     """PyTorch's `TransformerEncoderLayer`, on packed tokens."""
 
     def __init__(
-        self, activation: keras.Layer, width: int, heads: int, feed_forward: int, dropout: float, norm_first: bool, name: str
+        self,
+        activation: keras.Layer,
+        width: int,
+        heads: int,
+        feed_forward: int,
+        dropout: float,
+        norm_first: bool,
+        name: str,
     ) -> None:
         super().__init__(name=name)
         self.heads, self.norm_first = heads, norm_first
@@ -94,4 +101,6 @@ class EegEncoder(keras.Layer):
 
 def _sinusoids(positions: tf.Tensor, width: int) -> tf.Tensor:
     rates = (1e-4 ** (np.arange(width) // 2 * 2 / width)).astype("float32")
-    return tf.sin(tf.cast(positions[:, None], tf.float32) * rates + (np.arange(width) % 2 * np.pi / 2).astype("float32"))
+    return tf.sin(
+        tf.cast(positions[:, None], tf.float32) * rates + (np.arange(width) % 2 * np.pi / 2).astype("float32")
+    )

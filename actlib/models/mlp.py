@@ -30,7 +30,9 @@ def mlp(
     layers = [keras.Input(shape), keras.layers.Flatten(), keras.layers.Rescaling(1 / pixel_scale)]
     for index, width in enumerate(widths, 1):
         layers += [dense(width, index, name=f"hidden{index}"), activation()]
-    return keras.Sequential([*layers, dense(classes, 0, name="output", activation="softmax", dtype="float32")], name="mlp")
+    return keras.Sequential(
+        [*layers, dense(classes, 0, name="output", activation="softmax", dtype="float32")], name="mlp"
+    )
 
 
 def _initializer(init: str, scale: float, seed: int) -> keras.Initializer:

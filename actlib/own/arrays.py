@@ -18,7 +18,9 @@ def checked(data: Any, name: str) -> Arrays:
     if not isinstance(data, tuple | list) or len(data) != 2:
         raise UserError(f"{name} must be (x, y), a tf.data.Dataset of such pairs, or a function that returns one.")
     x, y = data[0], _numbers(data[1], f"y of {name}")
-    several = isinstance(x, list | tuple) and len(x) != len(y) and all(np.ndim(part) and len(part) == len(y) for part in x)
+    several = (
+        isinstance(x, list | tuple) and len(x) != len(y) and all(np.ndim(part) and len(part) == len(y) for part in x)
+    )
     parts = x if isinstance(x, dict) else dict(enumerate(x)) if several else {None: x}
     parts = {key: _numbers(part, f"x{'' if key is None else [key]} of {name}") for key, part in parts.items()}
     for part in parts.values():
@@ -45,7 +47,9 @@ def hold_out(arrays: Arrays, count: int) -> tuple[Arrays, Arrays]:
 
     _, kinds, sizes = np.unique(arrays.y, axis=0, return_inverse=True, return_counts=True)
     are_classes = sizes.min() > 1 and len(sizes) <= min(count, len(arrays) - count)
-    rest, held = train_test_split(np.arange(len(arrays)), test_size=count, random_state=0, stratify=kinds if are_classes else None)
+    rest, held = train_test_split(
+        np.arange(len(arrays)), test_size=count, random_state=0, stratify=kinds if are_classes else None
+    )
     return arrays[rest], arrays[held]
 
 
@@ -55,7 +59,9 @@ def columns(arrays: Arrays) -> list[np.ndarray]:
 
 
 def example_digests(arrays: Arrays) -> np.ndarray:
-    return np.array([int(fingerprint(*map(np.asarray, line)), 16) for line in zip(*columns(arrays), strict=True)], np.uint64)
+    return np.array(
+        [int(fingerprint(*map(np.asarray, line)), 16) for line in zip(*columns(arrays), strict=True)], np.uint64
+    )
 
 
 def _numbers(values: Any, name: str) -> np.ndarray:
@@ -67,7 +73,11 @@ def _numbers(values: Any, name: str) -> np.ndarray:
             with np.errstate(over="ignore"):
                 array = array.astype(np.float32, copy=False)
     except (ValueError, TypeError):
-        text = values.select_dtypes(exclude=["number", "bool"]).columns.tolist() if isinstance(values, pd.DataFrame) else []
+        text = (
+            values.select_dtypes(exclude=["number", "bool"]).columns.tolist()
+            if isinstance(values, pd.DataFrame)
+            else []
+        )
         raise UserError(
             f"{name} is not a rectangular array of numbers{f' (see the columns {text})' if text else ''}. "
             "Encode text and categories as numbers, and pad sequences."

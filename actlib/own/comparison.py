@@ -152,7 +152,9 @@ def _splits(data: Any, validation_data: Any, test_data: Any, batch_size: int) ->
 
 def _registrations() -> list[Callable[[], Any]]:
     """What this process has registered and a new one would lack: activations, and the user's Keras classes."""
-    calls: list[Callable[[], Any]] = [partial(custom.register, name, *formula) for name, formula in custom.FORMULAS.items()]
+    calls: list[Callable[[], Any]] = [
+        partial(custom.register, name, *formula) for name, formula in custom.FORMULAS.items()
+    ]
     for key, thing in keras.saving.get_custom_objects().items():
         if ">" in key and getattr(thing, "__module__", None) == "__main__":
             calls.append(partial(_register_with_keras, thing, *key.split(">", 1)))
@@ -165,4 +167,8 @@ def _register_with_keras(thing: Any, package: str, name: str) -> None:
 
 def _command() -> str:
     script = getattr(sys.modules["__main__"], "__file__", None)
-    return shlex.join(["python", Path(script).name, *sys.argv[1:]]) if script else "# Run the cell that calls actlib.compare."
+    return (
+        shlex.join(["python", Path(script).name, *sys.argv[1:]])
+        if script
+        else "# Run the cell that calls actlib.compare."
+    )

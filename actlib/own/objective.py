@@ -90,7 +90,9 @@ def _usual_loss(outputs: Any, targets: np.ndarray) -> keras.Loss:
         return losses.SparseCategoricalCrossentropy(from_logits=logits, dtype="float32")
     if np.isin(targets, (0, 1)).all():
         one_hot = outputs.shape[-1] > 1 and targets.ndim > 1 and (targets.sum(-1) == 1).all()
-        return (losses.CategoricalCrossentropy if one_hot else losses.BinaryCrossentropy)(from_logits=logits, dtype="float32")
+        return (losses.CategoricalCrossentropy if one_hot else losses.BinaryCrossentropy)(
+            from_logits=logits, dtype="float32"
+        )
     return losses.MeanSquaredError(dtype="float32")
 
 
@@ -109,10 +111,14 @@ def _as_metric(chosen: Any, loss: keras.Loss) -> keras.Metric:
     kind = next((kind for kind in ("sparse_categorical", "categorical", "binary") if kind in loss.name), None)
     if chosen in ("accuracy", "acc") or (chosen is None and kind):
         if kind is None:
-            raise UserError(f"Accuracy is for classes, but the loss is {loss.name}. Choose another metric, such as 'mae'.")
+            raise UserError(
+                f"Accuracy is for classes, but the loss is {loss.name}. Choose another metric, such as 'mae'."
+            )
         if kind == "binary":
             return metrics.BinaryAccuracy("accuracy", "float32", 0 if getattr(loss, "from_logits", False) else 0.5)
-        return (metrics.CategoricalAccuracy if kind == "categorical" else metrics.SparseCategoricalAccuracy)("accuracy", "float32")
+        return (metrics.CategoricalAccuracy if kind == "categorical" else metrics.SparseCategoricalAccuracy)(
+            "accuracy", "float32"
+        )
     metric = metrics.get(chosen or metrics.RootMeanSquaredError("rmse", "float32"))
     if isinstance(metric, keras.Metric):
         return metric

@@ -49,7 +49,9 @@ class Wiring:
             for _, nodes in sorted(operation._nodes_by_depth.items(), reverse=True):
                 for node in (node for node in nodes if node.input_tensors):
                     read = [vertices.setdefault(id(tensor), object()) for tensor in node.input_tensors]
-                    vertices.update(zip(map(id, node.outputs), self._connect(node.operation, read, len(node.outputs)), strict=False))
+                    vertices.update(
+                        zip(map(id, node.outputs), self._connect(node.operation, read, len(node.outputs)), strict=False)
+                    )
             return [vertices[id(tensor)] for tensor in operation.outputs]
         outputs: list[Hashable] = [object() for _ in range(count)]
         for vertex in inputs:
@@ -71,7 +73,8 @@ class Wiring:
     def _only_multiplies(self, vertex: Hashable) -> bool:
         """Whether every path meets a product of two tensors before it meets a weight."""
         return bool(self.edges[vertex]) and all(
-            (reads > 1 and type(operation).__name__ in PRODUCTS) or (not _learns(operation) and self._only_multiplies(output))
+            (reads > 1 and type(operation).__name__ in PRODUCTS)
+            or (not _learns(operation) and self._only_multiplies(output))
             for operation, reads, output in self.edges[vertex]
         )
 

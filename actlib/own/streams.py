@@ -46,7 +46,9 @@ class Stream:
         # Augmented examples differ in every pass, and then only their number and shapes can be recognised again.
         content = sums[0] if sums[0] == sums[1] else None
         make = partial(_call, source, batch_size) if callable(source) else _portable(dataset)
-        signature = tf.nest.map_structure(lambda spec: tf.TensorSpec([None, *spec.shape[1:]], spec.dtype), dataset.element_spec)
+        signature = tf.nest.map_structure(
+            lambda spec: tf.TensorSpec([None, *spec.shape[1:]], spec.dtype), dataset.element_spec
+        )
         distinct = np.unique(np.concatenate(targets), axis=0) if batch.y.ndim == 1 else targets[0]
         return cls(make, signature, examples, len(digests), distinct, fingerprint(examples, content, str(signature)))
 
@@ -87,7 +89,11 @@ def collected(source: Source, name: str, advice: str) -> Arrays:
 
 def _batched(source: Source, batch_size: int, name: str) -> tf.data.Dataset:
     dataset = source() if callable(source) else source
-    if not isinstance(dataset, tf.data.Dataset) or not isinstance(dataset.element_spec, tuple) or len(dataset.element_spec) != 2:
+    if (
+        not isinstance(dataset, tf.data.Dataset)
+        or not isinstance(dataset.element_spec, tuple)
+        or len(dataset.element_spec) != 2
+    ):
         raise UserError(f"{name} must be, or return, a tf.data.Dataset of (x, y) pairs.")
     if dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
         raise UserError(f"{name} never ends. Remove its repeat(): one pass is one epoch.")

@@ -64,7 +64,9 @@ class OwnTask:
         if not made:
             raise UserError(NEVER_CALLED)
         if tf.nest.is_nested(outputs):
-            raise UserError("The model has several outputs, and compare ranks by one. Build a model with just that one.")
+            raise UserError(
+                "The model has several outputs, and compare ranks by one. Build a model with just that one."
+            )
         splits = {name: dataclasses.replace(feed) for name, feed in self.splits.items()}  # type: ignore[type-var]
         return Supervised(model, self.choices.objective(model, outputs, self.targets), splits, self.settings, seed)
 
@@ -91,7 +93,9 @@ class OwnTrainer(Trainer):
         }
         layout = dataclasses.replace(
             study.layout,
-            tables={"Scores at the best epoch, and training time": [f"eva_{name}", f"test_{name}", "seconds_per_epoch"]},
+            tables={
+                "Scores at the best epoch, and training time": [f"eva_{name}", f"test_{name}", "seconds_per_epoch"]
+            },
             score=f"test_{name}",
             higher_is_better=objective.higher_is_better,
         )
@@ -104,9 +108,13 @@ def _model_fingerprint(task: Any, learner: Supervised) -> str:
     model = task.build(lambda **options: keras.layers.ReLU())
     graph = tf.function(lambda x, y: learner.objective.loss(y, model(x)), autograph=False)
     graph(*learner.probe_batch)
-    operations = [operation.type for operation in graph.get_concrete_function(*learner.probe_batch).graph.get_operations()]
+    operations = [
+        operation.type for operation in graph.get_concrete_function(*learner.probe_batch).graph.get_operations()
+    ]
     leaves = [layer for layer in model._flatten_layers() if type(layer).__module__.startswith("keras.")]
-    configs = [_plain(layer.get_config()) for layer in leaves if not isinstance(layer, keras.Model | keras.layers.Lambda)]
+    configs = [
+        _plain(layer.get_config()) for layer in leaves if not isinstance(layer, keras.Model | keras.layers.Lambda)
+    ]
     return fingerprint(operations, configs, [tuple(weight.shape) for weight in model.weights])
 
 

@@ -47,7 +47,9 @@ def line_style(index: int) -> dict:
 def save(figure: Figure, folder: Path, name: str, title: str = "") -> Path:
     """Write a PNG and a PDF, and return the path of the first."""
     folder.mkdir(parents=True, exist_ok=True)
-    figure.suptitle(textwrap.fill(title, int(13 * figure.get_figwidth())), x=0.01, ha="left", fontsize=9.5, color="#444")
+    figure.suptitle(
+        textwrap.fill(title, int(13 * figure.get_figwidth())), x=0.01, ha="left", fontsize=9.5, color="#444"
+    )
     with whole(folder / f"{name}.png") as draft:
         figure.savefig(draft, dpi=150)
     figure.set_layout_engine("none")  # Laid out once is enough.

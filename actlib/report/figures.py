@@ -60,7 +60,9 @@ def _seeds(sweep: Sweep, metric: str) -> Figure:
             axes.plot(paper, place, "x", color=COLOURS[1], label="paper")
     control = sweep.study.layout.control
     if control and sweep.scored(control):
-        axes.axvline(sweep.interval(control, metric).mean, color="black", linestyle="--", linewidth=1, label="noise control")
+        axes.axvline(
+            sweep.interval(control, metric).mean, color="black", linestyle="--", linewidth=1, label="noise control"
+        )
     names = [row + " (diverged)" * bool(sweep.diverged(row) and not sweep.scored(row)) for row in sweep.rows]
     axes.set_yticks(range(len(names)), names)
     axes.set(xlabel=label(metric), ylim=(len(names) - 0.4, -0.6))

@@ -39,7 +39,10 @@ def markdown(title: str, paragraphs: list[str], tables: list[Table]) -> str:
     for table in tables:
         rule = ["---" if table.is_text(column) else "--:" for column in range(len(table.header))]
         header, *lines = ([_markdown(cell) for cell in line] for line in [table.header, *table.lines])
-        blocks += [f"**{_markdown(table.caption)}**", "\n".join(f"| {' | '.join(line)} |" for line in [header, rule, *lines])]
+        blocks += [
+            f"**{_markdown(table.caption)}**",
+            "\n".join(f"| {' | '.join(line)} |" for line in [header, rule, *lines]),
+        ]
     return "\n\n".join(blocks) + "\n"
 
 
@@ -50,7 +53,12 @@ def latex(title: str, paragraphs: list[str], tables: list[Table]) -> str:
         header, *lines = (" & ".join(map(_latex, line)) + r" \\" for line in [table.header, *table.lines])
         alignment = "".join("l" if table.is_text(column) else "r" for column in range(len(table.header)))
         caption = _latex(" ".join([f"{title}. {table.caption}.", *paragraphs]))
-        parts += [r"\begin{table}", r"\centering\small", rf"\caption{{{caption}}}", rf"\begin{{tabular}}{{{alignment}}}"]
+        parts += [
+            r"\begin{table}",
+            r"\centering\small",
+            rf"\caption{{{caption}}}",
+            rf"\begin{{tabular}}{{{alignment}}}",
+        ]
         parts += [r"\toprule", header, r"\midrule", *lines, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""]
     return "\n".join(parts)
 

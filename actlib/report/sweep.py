@@ -37,7 +37,9 @@ class Result:
             content["history"] = pd.read_csv(folder / HISTORY)
             return cls(**{name: content[name] for name in cls.__dataclass_fields__})
         except (KeyError, ValueError, FileNotFoundError) as error:
-            raise UserError(f"The run in {folder} is damaged ({error!r}). Delete the folder to train it anew.") from error
+            raise UserError(
+                f"The run in {folder} is damaged ({error!r}). Delete the folder to train it anew."
+            ) from error
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,9 @@ def _scores(sweep: Sweep, caption: str, metrics: list[str]) -> Table:
     columns = [(name, cells) for name, cells in columns if any(cells) or name not in ("Paper", "Marks")]
     seeds = max(len(sweep.scored(row)) for row in sweep.rows)
     caption += f" (mean ± 95% interval over {seeds} seeds)" if seeds > 1 else " (one seed)"
-    return Table(caption, [name for name, _ in columns], [list(line) for line in zip(*(c for _, c in columns), strict=True)])
+    return Table(
+        caption, [name for name, _ in columns], [list(line) for line in zip(*(c for _, c in columns), strict=True)]
+    )
 
 
 def _differences(sweep: Sweep) -> Table:

@@ -24,6 +24,8 @@ def verdict(sweep: Sweep) -> str:
             reason = "One seed cannot name a winner: run several"
         else:
             reason = f"No winner is named, since no other row shares two scored seeds with {baseline}"
+        if math.isnan(error):
+            return f"{reason}."
         return f"{reason}. The test set's size alone leaves {phrase(layout.score)} uncertain by ±{number(layout.score, error)} (95%)."
 
     groups: dict[str, list[str]] = {}
@@ -47,7 +49,7 @@ def verdict(sweep: Sweep) -> str:
 
 
 def standing(sweep: Sweep, row: str) -> str:
-    """"better", "worse" or "unclear" against the baseline; empty where there is no comparison."""
+    """ "better", "worse" or "unclear" against the baseline; empty where there is no comparison."""
     if not (difference := sweep.differences.get(row)):
         return ""
     if not difference.is_clear:
@@ -75,9 +77,13 @@ def notes(sweep: Sweep) -> list[str]:
     found = ["Quick trial: a shortened run that shows the set-up works, not a replication."] if study.quick else []
     found += [*study.data.notes, *study.layout.notes]
     if missing := sweep.missing:
-        found.append(f"Partial: {len(missing)} of {len(study.runs)} runs are missing ({some([str(run) for run in missing])}).")
+        found.append(
+            f"Partial: {len(missing)} of {len(study.runs)} runs are missing ({some([str(run) for run in missing])})."
+        )
     if study.layout.control and not sweep.scored(study.layout.control):
-        found.append(f"The noise control, {study.layout.control}, has no score, so only shuffled inputs check the rows.")
+        found.append(
+            f"The noise control, {study.layout.control}, has no score, so only shuffled inputs check the rows."
+        )
     if len({tuple(result.hardware.values()) for result in sweep.results.values()}) > 1:
         found.append("The runs had different hardware or thread counts, so their seconds are not comparable.")
     return found

@@ -36,7 +36,10 @@ def write_report(folder: Path) -> Sweep:
         heading = title(sweep) + " (quick trial)" * sweep.study.quick
         with house_style():
             pictures = [
-                (caption, base64.b64encode(save(figure, folder / "figures", name, f"{caption}. {heading}").read_bytes()))
+                (
+                    caption,
+                    base64.b64encode(save(figure, folder / "figures", name, f"{caption}. {heading}").read_bytes()),
+                )
                 for name, caption, figure in drawings(sweep)
             ]
         page = TEMPLATES.get_template("report.html.jinja").render(

@@ -58,7 +58,9 @@ def run_study(study: Study, trainer: Trainer, dispatch: Dispatch) -> None:
         if task.settings.precision == "bfloat16" and trains_here and not gpus and not hardware.has_bfloat16():
             say("Warning: this processor has no bfloat16 instructions, so float32 will be faster.")
         if dispatch.dry_run:
-            return _print_plan(trainer, runs, pending, share, pool.call("estimate", pending[0].row) if pending else None)
+            return _print_plan(
+                trainer, runs, pending, share, pool.call("estimate", pending[0].row) if pending else None
+            )
 
         enrol(out, study)
         for run in set(runs) - set(pending):

@@ -89,7 +89,9 @@ def train_all(pool: Pool, trainer: Trainer, runs: list[Run], share: Share, score
                     for _ in range(odd_ones):
                         hire(0)
     if lost:
-        raise WorkerDied(f"{' '.join(lost)} Run the same command to go on from the last epoch, perhaps with fewer --jobs.")
+        raise WorkerDied(
+            f"{' '.join(lost)} Run the same command to go on from the last epoch, perhaps with fewer --jobs."
+        )
 
 
 def _outcome(trainer: Trainer, run: Run, score: str) -> str:

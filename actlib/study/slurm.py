@@ -69,4 +69,4 @@ def submit(trainer: Trainer, runs: list[Run], options: dict[str, str]) -> None:
         jobs = executor.map_array(Job(folder / "trainer.pickle"), runs)
     except submitit.core.utils.FailedJobError as error:
         raise UserError(f"Slurm refused the jobs: {' '.join(str(error).split())}") from error
-    say(f"Sent {len(jobs)} jobs ({jobs[0].job_id} and on), with logs in {logs}. Then: actlib report {trainer.out}")
+    say(f"Sent job {jobs[0].job_id.partition('_')[0]}, with logs in {logs}. Then: actlib report {trainer.out}")

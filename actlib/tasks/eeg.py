@@ -64,7 +64,9 @@ class EegTask:
     def activation(self, row: str) -> str:
         activation, switches = split_row(row, SWITCHES)
         if self.settings.width % (heads := _heads(self.settings, switches)):
-            raise UserError(f"The row {row} has {heads} heads, so width must be a multiple of {heads}, not {self.settings.width}.")
+            raise UserError(
+                f"The row {row} has {heads} heads, so width must be a multiple of {heads}, not {self.settings.width}."
+            )
         return activation
 
     def cost(self, row: str) -> float:
@@ -88,7 +90,9 @@ class EegTask:
                 eeg = [random.normal(size=words.shape) for words in eeg]
             texts = [recording.text for recording in recordings]
             tokens = {text: np.array(model.bart.tokens(text, settings.max_tokens), np.int32) for text in set(texts)}
-            splits[split] = Sentences([standardised(e, settings.max_words) for e in eeg], texts, [tokens[t] for t in texts])
+            splits[split] = Sentences(
+                [standardised(e, settings.max_words) for e in eeg], texts, [tokens[t] for t in texts]
+            )
         optimizer = {
             "sgd": partial(keras.optimizers.SGD, settings.learning_rate, settings.momentum),
             "adam": partial(keras.optimizers.Adam, settings.learning_rate),

@@ -12,9 +12,9 @@ import tensorflow as tf
 
 from actlib.data.recordings import padded
 from actlib.models.eeg_decoder import INPUTS, LABELS, EegDecoder
-from actlib.text_scores import bleu_errors, shuffled_bleu1, text_scores
 from actlib.sheets import sheet_text
 from actlib.storage import write_text
+from actlib.text_scores import bleu_errors, shuffled_bleu1, text_scores
 
 from .diagnostics import Probe, Reading
 from .learner import Scores
@@ -70,7 +70,9 @@ class Decoding:
 
     def train(self, epoch: int) -> Iterator[float]:
         train, self.train_losses = self.splits["train"], []
-        for batch in train.batches(np.random.default_rng([self.seed, epoch]).permutation(len(train.texts)), self.batch_size):
+        for batch in train.batches(
+            np.random.default_rng([self.seed, epoch]).permutation(len(train.texts)), self.batch_size
+        ):
             self.train_losses.append(float(self._step(*batch)))
             yield self.train_losses[-1]
 
@@ -82,7 +84,9 @@ class Decoding:
 
     def evaluate(self) -> dict[str, float]:
         eva = self.splits["eva"]
-        losses = np.concatenate([self._losses(*batch) for batch in eva.batches(np.arange(len(eva.texts)), self.batch_size)])
+        losses = np.concatenate(
+            [self._losses(*batch) for batch in eva.batches(np.arange(len(eva.texts)), self.batch_size)]
+        )
         return {"train_loss": float(np.mean(self.train_losses)), "eva_loss": float(np.mean(losses))}
 
     def probe(self) -> dict[str, Reading]:

@@ -109,7 +109,9 @@ class Supervised:
         key, score = f"test_{self.metric}", self._score(targets, outputs)
         metrics, details = {key: score}, {}
         if self.metric == "accuracy":
-            error = math.sqrt(score * (100 - score) / len(targets))
+            # Agresti and Coull's form, which does not claim certainty at 100%.
+            share = (score / 100 * len(targets) + 2) / (len(targets) + 4)
+            error = 100 * math.sqrt(share * (1 - share) / (len(targets) + 4))
         else:
             random = np.random.default_rng(0)
             draws = (random.integers(len(targets), size=len(targets)) for _ in range(RESAMPLES))

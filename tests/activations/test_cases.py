@@ -89,7 +89,10 @@ def test_ever_new_shapes_compile_a_bounded_number_of_kernels(in_graph):
     assert 0 < len(seen) <= 32
 
 
-@given(st.lists(st.floats(-50, 50, width=32), min_size=8, max_size=8), st.sampled_from(["elu", "selu", "isrlu", "softplus"]))
+@given(
+    st.lists(st.floats(-50, 50, width=32), min_size=8, max_size=8),
+    st.sampled_from(["elu", "selu", "isrlu", "softplus"]),
+)
 def test_monotonic_activations_keep_order(points, name):
     y, slope = value_and_slope(actlib.get(name), sorted(points))
     assert (np.diff(y) >= -2e-7).all()

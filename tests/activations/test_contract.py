@@ -141,7 +141,11 @@ def test_learnt_parameters_get_the_right_gradient(name, mode):
     layer, points = make(name), np.resize(POINTS[:26], 37).astype("float32")  # 37 rows are padded.
     start = theta(layer)
     truth = [
-        float(mp.diff(lambda v, k=k: sum(REFERENCES[name](float(x), [*start[:k], v, *start[k + 1 :]]) for x in points), value))
+        float(
+            mp.diff(
+                lambda v, k=k: sum(REFERENCES[name](float(x), [*start[:k], v, *start[k + 1 :]]) for x in points), value
+            )
+        )
         for k, value in enumerate(start)
     ]
     if mode == "fit":

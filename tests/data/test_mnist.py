@@ -34,11 +34,21 @@ def write(folder, pattern="{}-idx{}-ubyte", arrays=ARRAYS):
 
 @pytest.mark.parametrize(
     "pattern",
-    ["{}-idx{}-ubyte", "{}-idx{}-ubyte.gz", "{}.idx{}-ubyte", "MNIST/raw/{}-idx{}-ubyte", "{0}-idx{1}-ubyte/{0}.idx{1}-ubyte", "npz"],
+    [
+        "{}-idx{}-ubyte",
+        "{}-idx{}-ubyte.gz",
+        "{}.idx{}-ubyte",
+        "MNIST/raw/{}-idx{}-ubyte",
+        "{0}-idx{1}-ubyte/{0}.idx{1}-ubyte",
+        "npz",
+    ],
 )
 def test_every_form_gives_the_same_images(tmp_path, pattern):
     if pattern == "npz":
-        np.savez(tmp_path / "mnist.npz", **dict(zip(["x_train", "y_train", "x_test", "y_test"], ARRAYS.values(), strict=True)))
+        np.savez(
+            tmp_path / "mnist.npz",
+            **dict(zip(["x_train", "y_train", "x_test", "y_test"], ARRAYS.values(), strict=True)),
+        )
     else:
         write(tmp_path, pattern)
     digits = mnist.load(tmp_path)

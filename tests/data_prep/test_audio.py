@@ -41,7 +41,9 @@ def librosas(y, rate, front=FrontEnd()):  # noqa: B008
             y=y, sr=rate, n_fft=front.fft, win_length=front.window, hop_length=front.hop, n_mels=front.bands
         )
     decibels = librosa.power_to_db(power, ref=1.0, amin=1e-10, top_db=None)
-    return np.array([decibels[:, k * front.frames :][:, : front.frames] for k in range(decibels.shape[1] // front.frames)])
+    return np.array(
+        [decibels[:, k * front.frames :][:, : front.frames] for k in range(decibels.shape[1] // front.frames)]
+    )
 
 
 def records(out, split="*"):
@@ -77,7 +79,9 @@ def test_any_length_block_size_and_setting_matches_librosa(samples, block, sizes
     y = noise(samples)
     ours = list(LogMel(front).patches(np.split(y, range(block, samples, block))))
     theirs = librosas(y, RATE, front)
-    np.testing.assert_allclose(ours, theirs if len(theirs) else librosas(np.pad(y, (0, 8 * front.hop)), RATE, front)[:1], atol=0.01)
+    np.testing.assert_allclose(
+        ours, theirs if len(theirs) else librosas(np.pad(y, (0, 8 * front.hop)), RATE, front)[:1], atol=0.01
+    )
 
 
 @pytest.mark.parametrize(
@@ -109,15 +113,21 @@ def test_class_folders_become_records_that_plain_tensorflow_reads(cli, source, t
     reply = cli("prep", "audio", source, "out", *SMALL)
     found, described = records(tmp_path / "out"), manifest(tmp_path / "out")
     assert "10 clips at 16,000 Hz, 1 of them resampled" in reply.err
-    assert described["clips"] == {split: {"chien é": n, "猫 =1": n} for split, n in [("train", 3), ("eva", 1), ("test", 1)]}
+    assert described["clips"] == {
+        split: {"chien é": n, "猫 =1": n} for split, n in [("train", 3), ("eva", 1), ("test", 1)]
+    }
     for patch, label, clip, index in zip(*(found[name] for name in FEATURES), strict=True):
         assert clip.decode().startswith(described["classes"][label])
         y = librosa.load(source / clip.decode(), sr=RATE)[0]
         expected = librosas(y if y.any() else np.zeros(2048), RATE, FrontEnd(bands=16, frames=8))[index]
         np.testing.assert_allclose(np.frombuffer(patch, "<f4").reshape(16, 8), expected, atol=0.01)
     assert len(found["patch"]) == sum(described["patches"].values()) == 9 * 2 + 1
-    train = np.array([np.frombuffer(patch, "<f4").reshape(16, 8) for patch in records(tmp_path / "out", "train")["patch"]])
-    np.testing.assert_allclose([described["mean"], described["deviation"]], [train.mean((0, 2)), train.std((0, 2))], 1e-4, 1e-4)
+    train = np.array(
+        [np.frombuffer(patch, "<f4").reshape(16, 8) for patch in records(tmp_path / "out", "train")["patch"]]
+    )
+    np.testing.assert_allclose(
+        [described["mean"], described["deviation"]], [train.mean((0, 2)), train.std((0, 2))], 1e-4, 1e-4
+    )
 
 
 def test_the_real_dcase_lists_give_table_iii(cli, real, tmp_path):
@@ -145,16 +155,26 @@ def test_esc_10_is_split_by_fold(real):
 
 def test_a_tau_folder_has_csv_lists_with_a_header(tmp_path):
     (setup := tmp_path / "TAU/evaluation_setup").mkdir(parents=True)
-    (setup.parent / "meta.csv").write_text("filename\tscene_label\tidentifier\naudio/a.wav\tbus\tx\naudio/b.wav\tbus\ty\n")
+    (setup.parent / "meta.csv").write_text(
+        "filename\tscene_label\tidentifier\naudio/a.wav\tbus\tx\naudio/b.wav\tbus\ty\n"
+    )
     for name, clip in (("train", "a"), ("evaluate", "b")):
         (setup / f"fold1_{name}.csv").write_text(f"filename\tscene_label\naudio/{clip}.wav\tbus\n")
-    assert [(c.name, c.split, c.group) for c in list_clips(tmp_path)] == [("audio/a.wav", "train", "x"), ("audio/b.wav", "test", "y")]
+    assert [(c.name, c.split, c.group) for c in list_clips(tmp_path)] == [
+        ("audio/a.wav", "train", "x"),
+        ("audio/b.wav", "test", "y"),
+    ]
 
 
 def test_a_spreadsheets_clip_list_is_read(tmp_path):
-    (tmp_path / "list.csv").write_bytes("\ufeffFilename;Label;Split\r\n.\\a\\b.wav;007;Train\r\n;;\r\nc.wav;NA;VAL\r\n".encode())
+    (tmp_path / "list.csv").write_bytes(
+        "\ufeffFilename;Label;Split\r\n.\\a\\b.wav;007;Train\r\n;;\r\nc.wav;NA;VAL\r\n".encode()
+    )
     clips = list_clips(tmp_path / "list.csv")
-    assert [(c.path, c.label, c.split) for c in clips] == [(tmp_path / "a/b.wav", "007", "train"), (tmp_path / "c.wav", "NA", "eva")]
+    assert [(c.path, c.label, c.split) for c in clips] == [
+        (tmp_path / "a/b.wav", "007", "train"),
+        (tmp_path / "c.wav", "NA", "eva"),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -175,7 +195,12 @@ def test_a_list_that_would_spoil_the_scores_is_refused(cli, tmp_path, lines, mes
 @given(st.lists(st.tuples(st.sampled_from("ab"), st.integers(0, 12)), max_size=60))
 def test_no_group_is_ever_split(tmp_path_factory, extra):
     members = [(label, f"{label}{k}") for label in "ab" for k in range(3)] + [(label, str(k)) for label, k in extra]
-    clips = split_clips([Clip(str(k), tmp_path_factory.getbasetemp() / str(k), label, "", group) for k, (label, group) in enumerate(members)])
+    clips = split_clips(
+        [
+            Clip(str(k), tmp_path_factory.getbasetemp() / str(k), label, "", group)
+            for k, (label, group) in enumerate(members)
+        ]
+    )
     assert len(clips) == len(members)
     assert len({(clip.group, clip.split) for clip in clips}) == len({clip.group for clip in clips})
 
@@ -236,7 +261,10 @@ def test_the_users_files_in_out_are_never_touched(cli, source, tmp_path, name):
 def test_the_input_knows_its_length_shuffles_by_seed_and_judges_by_clip(cli, source, tmp_path):
     cli("prep", "audio", source, "out", *SMALL)
     feed = Patches(Records.open(tmp_path / "out", "audio"), "train")
-    orders = [[float(np.sum(x)) for batch, _ in feed.batches(5, turn) for x in batch] for turn in [None, (0, 0), (0, 0), (0, 1)]]
+    orders = [
+        [float(np.sum(x)) for batch, _ in feed.batches(5, turn) for x in batch]
+        for turn in [None, (0, 0), (0, 0), (0, 1)]
+    ]
     assert len(feed.dataset(5)) == feed.steps(5) == 3
     assert orders[0] != orders[1] == orders[2] != orders[3]
     assert sorted(orders[0]) == sorted(orders[3])

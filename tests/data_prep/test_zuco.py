@@ -9,19 +9,22 @@ import scipy.io
 from hypothesis import given
 from hypothesis import strategies as st
 
+from actlib.bench.matlab_files import write_mat
 from actlib.data.recordings import Recording, read_recordings
 from actlib.data.records import Records
 from actlib.data_prep.matlab import BadFile
 from actlib.data_prep.word_means import read_file
 from actlib.data_prep.zuco_records import split_recordings
-from actlib.bench.matlab_files import write_mat
 
 RANDOM = np.random.default_rng(0)
 SQUARE, SINGLE, LONG = (RANDOM.normal(size=(105, samples)) for samples in (105, 1, 40))
 HOLED = np.where(np.arange(40) == 3, np.nan, LONG)
 NAN = np.full((1, 1), np.nan)
 SENTENCES = [
-    ("An emp11111ty  film.1", [("An", [SQUARE]), ("emp11111ty", [SINGLE, NAN, LONG]), ("skipped", []), ("film.1", [HOLED])]),
+    (
+        "An emp11111ty  film.1",
+        [("An", [SQUARE]), ("emp11111ty", [SINGLE, NAN, LONG]), ("skipped", []), ("film.1", [HOLED])],
+    ),
     ("Naïve", [("Naïve", [LONG])]),
     ("Missing sentence", None),
     ("No field", [("No", None), ("field", None)]),
@@ -49,7 +52,9 @@ def test_real_files_give_the_right_word_means(cli, real, tmp_path, folder):
 def test_awkward_fixations_words_and_sentences(tmp_path, version):
     (first, second, third), dropped = read_file(write_mat(tmp_path / "a.mat", SENTENCES, version))
     assert (first.text, first.words) == ("An empty film.", ["An", "empty", "film."])
-    np.testing.assert_allclose(first.eeg, [SQUARE.mean(1), np.hstack([SINGLE, LONG]).mean(1), np.nanmean(HOLED, 1)], atol=1e-6)
+    np.testing.assert_allclose(
+        first.eeg, [SQUARE.mean(1), np.hstack([SINGLE, LONG]).mean(1), np.nanmean(HOLED, 1)], atol=1e-6
+    )
     assert (second.words, second.eeg.shape) == (["Naïve"], (1, 105))
     np.testing.assert_allclose(third.eeg, SINGLE.T, atol=1e-6)
     assert dropped == {
@@ -117,7 +122,9 @@ def test_simulated_words_keep_their_vector_and_the_pooled_split_reports_its_leak
     assert len(recordings) == 31 * 12 + 20
     assert len({(r.subject, r.eeg[0].tobytes()) for r in recordings if r.words[0] == "null"}) == 12
     records = Records.open(tmp_path / "out", "zuco")
-    train, test = ({word for each in read_recordings(records, split) for word in each.words} for split in ("train", "test"))
+    train, test = (
+        {word for each in read_recordings(records, split) for word in each.words} for split in ("train", "test")
+    )
     assert train & test == {"null"}
     assert "NA" in [recording.text for recording in recordings]
 

@@ -40,8 +40,12 @@ def test_the_decoder_reads_a_simulated_signal_and_not_noise(cli, tmp_path):
     assert "no better than control" not in printed
     bleu = pd.read_csv(tmp_path / "out/table.csv").query("metric == 'bleu1'").set_index("row")["mean"]
     assert bleu["poly3"] > 2 * bleu["relu+noise"]
-    assert json.loads(cli("score", "out/poly3/seed0/predictions.csv", "--json").out)["bleu1"] == pytest.approx(bleu["poly3"])
-    assert {"bleu1.png", "bleu2.png", "learnt_shapes.png"} <= {file.name for file in (tmp_path / "out/figures").iterdir()}
+    assert json.loads(cli("score", "out/poly3/seed0/predictions.csv", "--json").out)["bleu1"] == pytest.approx(
+        bleu["poly3"]
+    )
+    assert {"bleu1.png", "bleu2.png", "learnt_shapes.png"} <= {
+        file.name for file in (tmp_path / "out/figures").iterdir()
+    }
 
     from actlib.data_prep.simulated_eeg import simulate
 

@@ -49,7 +49,10 @@ def embeddings(model, eeg, real):
 def test_the_packed_loss_is_that_of_transformers_padded_call(model):
     eeg, real, labels = sentences(model).batch(range(5))
     stock = model.bart.model(
-        None, inputs_embeds=embeddings(model, eeg, real), attention_mask=1 * real, labels=np.where(labels < 0, -100, labels)
+        None,
+        inputs_embeds=embeddings(model, eeg, real),
+        attention_mask=1 * real,
+        labels=np.where(labels < 0, -100, labels),
     )
     assert np.mean(model.losses(eeg, real, labels)) == pytest.approx(float(stock.loss[0]), rel=1e-5)
 

@@ -63,7 +63,9 @@ def outputs_and_gradients(function, *inputs):
 
 @pytest.mark.parametrize(("size", "height", "width"), [(5, 32, 32), (7, 64, 64), (5, 33, 50), (9, 7, 16), (3, 17, 1)])
 def test_fourier_convolution_gives_the_numbers_of_the_direct_one(size, height, width):
-    x, kernel = (tf.constant(RANDOM.normal(size=shape), "float32") for shape in [(3, height, width, 4), (size, size, 4, 6)])
+    x, kernel = (
+        tf.constant(RANDOM.normal(size=shape), "float32") for shape in [(3, height, width, 4), (size, size, 4, 6)]
+    )
     direct = outputs_and_gradients(lambda x, kernel: tf.nn.conv2d(x, kernel, 1, "SAME"), x, kernel)
     for ours, theirs in zip(outputs_and_gradients(convolve, x, kernel), direct, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-5 * np.abs(theirs).max())

@@ -22,7 +22,9 @@ def dataset():
 
 
 def test_the_manuals_first_example_runs_as_a_plain_script(python, tmp_path):
-    code = re.search(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/your-model.md").read_text(), re.DOTALL)[1]
+    code = re.search(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/your-model.md").read_text(), re.DOTALL)[
+        1
+    ]
     assert len(code.splitlines()) < 15
     (tmp_path / "mine.py").write_text(code)
     assert "on this evidence" in python("mine.py", cwd=tmp_path).out
@@ -35,7 +37,9 @@ def test_the_manuals_first_example_runs_as_a_plain_script(python, tmp_path):
 def test_a_pipeline_with_the_users_own_choices_is_compared_and_a_changed_model_refused(tmp_path):
     def compare(width):
         return actlib.compare(
-            lambda activation: keras.Sequential([keras.layers.Dense(width, activation()), keras.layers.Dense(1, "sigmoid")]),
+            lambda activation: keras.Sequential(
+                [keras.layers.Dense(width, activation()), keras.layers.Dense(1, "sigmoid")]
+            ),
             dataset().skip(60).shuffle(200).batch(20),
             validation_data=dataset().take(60),
             activations=["prelu"],
@@ -75,7 +79,9 @@ def test_bad_data_is_refused_before_any_training(tmp_path, data, message):
 
 
 def test_a_split_is_disjoint_stratified_and_blind_to_a_pipelines_shuffle():
-    first, second = (arrays.split(streams.collected(dataset().shuffle(200).batch(7), "data", ""), None, None) for _ in range(2))
+    first, second = (
+        arrays.split(streams.collected(dataset().shuffle(200).batch(7), "data", ""), None, None) for _ in range(2)
+    )
     assert [len(part) for part in first.values()] == [140, 30, 30]
     assert len({row.tobytes() for part in first.values() for row in part.x}) == 200
     assert first["test"].y.sum() == pytest.approx(30 * Y.mean(), abs=1)
@@ -128,12 +134,18 @@ def test_the_default_loss_fits_the_output_and_the_targets(outputs, last, y, loss
 def test_named_losses_and_metrics_do_not_broadcast_a_column():
     found, predicted = objective(1, None, X[:, 0], "mae", "mae")
     found.metric.update_state(X[:, 0], predicted)
-    assert [float(found.loss(X[:, 0], predicted)), float(found.metric.result())] == pytest.approx([np.abs(X[:, 1:].sum(1)).mean()] * 2)
+    assert [float(found.loss(X[:, 0], predicted)), float(found.metric.result())] == pytest.approx(
+        [np.abs(X[:, 1:].sum(1)).mean()] * 2
+    )
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [((2, "softmax", Y + 1), "classes 0 to 1, but it has 2"), ((2, None, X[:, 0], "mse"), "shape"), ((1, None, Y, "mse", "nope"), "nope")],
+    [
+        ((2, "softmax", Y + 1), "classes 0 to 1, but it has 2"),
+        ((2, None, X[:, 0], "mse"), "shape"),
+        ((1, None, Y, "mse", "nope"), "nope"),
+    ],
 )
 def test_a_loss_that_does_not_fit_is_refused(arguments, message):
     with pytest.raises(ValueError, match=message):

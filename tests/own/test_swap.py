@@ -18,7 +18,9 @@ def network(hidden):
     inputs = keras.Input((6, 4))
     shared = layers.Dense(4, hidden)
     x = shared(shared(layers.Normalization(mean=1, variance=4)(inputs)))
-    x = keras.Sequential([layers.Conv1D(4, 3, activation=hidden), layers.BatchNormalization(), layers.Activation(hidden)])(x)
+    x = keras.Sequential(
+        [layers.Conv1D(4, 3, activation=hidden), layers.BatchNormalization(), layers.Activation(hidden)]
+    )(x)
     gate = layers.Dense(4, "sigmoid")(layers.Dense(2, hidden)(layers.GlobalAveragePooling1D()(x)))
     x = layers.Multiply()([x, layers.Reshape((1, 4))(gate)])
     x = layers.TimeDistributed(layers.Dense(4, hidden))(x) * layers.Dense(4, "sigmoid")(x)
@@ -30,7 +32,12 @@ def network(hidden):
 
 def test_hidden_activations_change_while_weights_outputs_and_gates_stay(capfd):
     model, expected, x = network("relu"), network("elu"), RANDOM.normal(size=(5, 6, 4))
-    model.set_weights([RANDOM.uniform(0.1, 0.6, w.shape) * (1 if w.ndim == 1 else RANDOM.choice([-1, 1], w.shape)) for w in model.weights])
+    model.set_weights(
+        [
+            RANDOM.uniform(0.1, 0.6, w.shape) * (1 if w.ndim == 1 else RANDOM.choice([-1, 1], w.shape))
+            for w in model.weights
+        ]
+    )
     expected.set_weights(model.get_weights())
     before = model(x)
     swapped = actlib.swap(model, "elu")
@@ -38,7 +45,10 @@ def test_hidden_activations_change_while_weights_outputs_and_gates_stay(capfd):
         np.testing.assert_allclose(ours, theirs, atol=1e-6)
     assert not {id(weight) for weight in swapped.trainable_weights} & {id(weight) for weight in model.weights}
     said = capfd.readouterr().err
-    assert all(part in said for part in ("Changed to elu (7)", "Kept, gate (2)", "Kept, output (2)", "Kept, recurrent layer (1)"))
+    assert all(
+        part in said
+        for part in ("Changed to elu (7)", "Kept, gate (2)", "Kept, output (2)", "Kept, recurrent layer (1)")
+    )
 
 
 def test_a_learnt_activation_trains_saves_and_swaps_again(tmp_path):
@@ -54,7 +64,10 @@ def test_a_learnt_activation_trains_saves_and_swaps_again(tmp_path):
 
 
 def test_a_model_that_is_not_built_yet_can_be_swapped():
-    assert labels(actlib.swap(keras.Sequential([layers.Dense(4, "relu"), layers.Dense(1, "sigmoid")]), "gelu")) == ["GELU", "sigmoid"]
+    assert labels(actlib.swap(keras.Sequential([layers.Dense(4, "relu"), layers.Dense(1, "sigmoid")]), "gelu")) == [
+        "GELU",
+        "sigmoid",
+    ]
 
 
 @pytest.mark.parametrize(("name", "same", "gates"), [("EfficientNetB0", "swish", 16), ("MobileNetV3Small", None, 9)])

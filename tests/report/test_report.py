@@ -24,7 +24,9 @@ def write_runs(out, scores, metric="test_accuracy", extra=lambda row: {}, planne
                 "format": 1,
                 "seed": seed,
                 "diverged": value is None,
-                "metrics": {} if value is None else {metric: value, "seconds_per_epoch": 1, "eva_accuracy": 1, **extra(row)},
+                "metrics": {}
+                if value is None
+                else {metric: value, "seconds_per_epoch": 1, "eva_accuracy": 1, **extra(row)},
                 "errors": {metric: 0.01},
                 "details": {"classes": [HOSTILE, "b"], "confusion": [[3, 1], [0, 4]], "references": 100},
                 "layers": {"activation1": {"dead": 0.5, "saturated": 0, "shape": []}},
@@ -35,7 +37,13 @@ def write_runs(out, scores, metric="test_accuracy", extra=lambda row: {}, planne
     return Sweep.read(out)
 
 
-SCORES = {"relu": [90, 91, 92], "up": [95, 96.1, 97], "down": [80, 81.1, 82], "same": [91, 90, 92.5], "lost": [None, None, 9]}
+SCORES = {
+    "relu": [90, 91, 92],
+    "up": [95, 96.1, 97],
+    "down": [80, 81.1, 82],
+    "same": [91, 90, 92.5],
+    "lost": [None, None, 9],
+}
 
 
 def test_the_verdict_sorts_rows_by_the_evidence(tmp_path):
@@ -84,7 +92,10 @@ def test_text_stays_text_in_markdown_latex_and_csv(cli, tmp_path):
     write_runs(tmp_path / "out", {HOSTILE: [1]})
     assert HOSTILE in cli("report", "out").out
     assert r"| =\<b\>\&%\_\$x^{\$\|\* |" in (tmp_path / "out/table.md").read_text()
-    assert r"=\textless{}b\textgreater{}\&\%\_\$x\textasciicircum{}\{\$\textbar{}* &" in (tmp_path / "out/table.tex").read_text()
+    assert (
+        r"=\textless{}b\textgreater{}\&\%\_\$x\textasciicircum{}\{\$\textbar{}* &"
+        in (tmp_path / "out/table.tex").read_text()
+    )
     assert list(csv.reader((tmp_path / "out/table.csv").read_text().splitlines()))[1][0] == f"'{HOSTILE}"
 
 
@@ -103,5 +114,7 @@ def test_a_damaged_or_newer_file_is_named(cli, tmp_path, file, content, message)
 def test_different_studies_are_not_merged(cli, tmp_path):
     write_runs(tmp_path / "a", {"relu": [1]})
     write_runs(tmp_path / "b", {"relu": [1]})
-    (study := tmp_path / "b/study.json").write_text(study.read_text().replace('"fingerprint": "0"', '"fingerprint": "1"'))
+    (study := tmp_path / "b/study.json").write_text(
+        study.read_text().replace('"fingerprint": "0"', '"fingerprint": "1"')
+    )
     assert "different studies" in cli("report", ".", status=2).err

@@ -16,7 +16,9 @@ def test_holm_matches_the_textbook():
 
 
 def test_differences_are_paired_by_seed():
-    found = differences({"base": {0: 1, 1: 5, 2: 9, 3: 0}, "other": {2: 10.2, 1: 6, 0: 1.9, 7: 50}, "lone": {0: 3}}, "base")
+    found = differences(
+        {"base": {0: 1, 1: 5, 2: 9, 3: 0}, "other": {2: 10.2, 1: 6, 0: 1.9, 7: 50}, "lone": {0: 3}}, "base"
+    )
     assert list(found) == ["other"]
     assert found["other"].p == pytest.approx(stats.ttest_rel([1.9, 6, 10.2], [1, 5, 9]).pvalue)
 
@@ -25,7 +27,9 @@ def winners(seeds, step, gain, trials):
     random = np.random.default_rng(0)
     scores = random.normal(size=(trials, 5, seeds)) + random.normal(size=(trials, 1, seeds))
     scores[:, 1] += gain
-    tables = ({row: dict(enumerate(values)) for row, values in enumerate(trial)} for trial in np.round(scores / step) * step)
+    tables = (
+        {row: dict(enumerate(values)) for row, values in enumerate(trial)} for trial in np.round(scores / step) * step
+    )
     return np.mean([any(each.is_clear for each in differences(table, 0).values()) for table in tables])
 
 

@@ -74,7 +74,9 @@ def test_predict_reproduces_the_test_score_from_pictures_in_a_new_process(finish
     run = finished[0] / "poly2/seed0"
     reply = python("-m", "actlib", "predict", run, *(f"{index}.png" for index in range(len(images))), cwd=tmp_path)
     guesses = [int(line.split(",")[1]) for line in reply.out.splitlines()[1:]]
-    assert 100 * np.mean(guesses == labels) == pytest.approx(json.loads((run / "result.json").read_text())["metrics"]["test_accuracy"], abs=1e-3)
+    assert 100 * np.mean(guesses == labels) == pytest.approx(
+        json.loads((run / "result.json").read_text())["metrics"]["test_accuracy"], abs=1e-3
+    )
     assert reply.err == ""
 
 
@@ -83,7 +85,9 @@ def test_after_every_kind_of_stop_the_command_ends_with_the_same_numbers(finishe
     for stop, status in [(signal.SIGKILL, -9), (signal.SIGINT, 130), ("workers", 1)]:
         before = set(tmp_path.glob("*/seed0/events.*"))
         command = start("run", "table2", *options, "--out", tmp_path)
-        until(lambda before=before: any(f.stat().st_size > 2000 for f in set(tmp_path.glob("*/seed0/events.*")) - before))
+        until(
+            lambda before=before: any(f.stat().st_size > 2000 for f in set(tmp_path.glob("*/seed0/events.*")) - before)
+        )
         workers = command.children()
         time.sleep(moments.uniform(0, 0.05))
         if stop == "workers":
@@ -112,8 +116,12 @@ def test_other_settings_or_data_are_refused_by_name(cli, finished, options):
 def test_more_rows_are_welcome_and_only_they_are_trained(cli, finished, options, tmp_path):
     shutil.copytree(finished[0], tmp_path / "out")
     before = (tmp_path / "out/relu/seed0/best.keras").stat().st_mtime_ns
-    (tmp_path / "mine.py").write_text("import tensorflow as tf\ndef wild(x): return tf.exp(tf.exp(9 * x))\ndef tame(x): return tf.atan(x)\n")
-    reply = cli("run", "table2", *options, "--activations", "relu,mine.py:wild,mine.py:tame", "--jobs", 1, "--out", "out")
+    (tmp_path / "mine.py").write_text(
+        "import tensorflow as tf\ndef wild(x): return tf.exp(tf.exp(9 * x))\ndef tame(x): return tf.atan(x)\n"
+    )
+    reply = cli(
+        "run", "table2", *options, "--activations", "relu,mine.py:wild,mine.py:tame", "--jobs", 1, "--out", "out"
+    )
     assert "2 of 3 runs to train" in reply.err
     assert (tmp_path / "out/relu/seed0/best.keras").stat().st_mtime_ns == before
     table = pd.read_csv(tmp_path / "out/table.csv").query("metric == 'test_accuracy'").set_index("row")
@@ -126,9 +134,11 @@ def test_more_rows_are_welcome_and_only_they_are_trained(cli, finished, options,
     assert "activation of tame computes something else" in error
 
 
-def test_a_shard_sent_through_submitit_is_merged_by_report(cli, finished, options, tmp_path):
+def test_a_shard_sent_through_submitit_is_merged_by_report(cli, python, finished, options, tmp_path):
     shutil.copytree(finished[0], tmp_path / "all/here")
-    cli("run", "table2", *options, "--seeds", 1, "--shard", "2/3", "--slurm", "cluster=local", "--out", "all/there")
+    python(
+        SCRIPT, *options, "--seeds", 1, "--shard", "2/3", "--slurm", "cluster=local", "--out", tmp_path / "all/there"
+    )
     until(lambda: list(tmp_path.glob("all/there/slurm/*/*_result.pkl")))
     assert "2 of 6 runs are missing (relu/seed1, poly2/seed1)" in cli("report", "all").out
 
@@ -159,7 +169,9 @@ def test_a_dry_run_lists_the_runs_and_writes_nothing(cli, options, tmp_path):
     ],
 )
 def test_a_mistake_gets_one_line_with_the_fix(cli, digits, arguments, message):
-    (line,) = cli("run", *(digits if word == "DIGITS" else word for word in arguments.split()), status=2).err.splitlines()
+    (line,) = cli(
+        "run", *(digits if word == "DIGITS" else word for word in arguments.split()), status=2
+    ).err.splitlines()
     assert message in line
 
 
@@ -170,7 +182,13 @@ def test_a_folder_with_the_users_own_report_is_refused(cli, options, tmp_path):
 
 @pytest.mark.parametrize(
     ("runs", "memory", "gpus", "jobs", "expected"),
-    [(20, 2, 0, None, (8, 1)), (2, 2, 0, None, (2, 4)), (20, 10, 0, None, (2, 4)), (20, 2, 4, None, (4, 2)), (20, 2, 0, 1, (1, 8))],
+    [
+        (20, 2, 0, None, (8, 1)),
+        (2, 2, 0, None, (2, 4)),
+        (20, 10, 0, None, (2, 4)),
+        (20, 2, 4, None, (4, 2)),
+        (20, 2, 0, 1, (1, 8)),
+    ],
 )
 def test_workers_fit_the_cores_the_memory_and_the_gpus(monkeypatch, runs, memory, gpus, jobs, expected):
     monkeypatch.setattr("actlib.hardware.cores", lambda: 8)
@@ -183,7 +201,17 @@ def test_tensorboard_has_scalars_histograms_and_hparams(finished):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
-    command = [sys.executable, "-m", "tensorboard.main", "--logdir", finished[0], "--host", "127.0.0.1", "--port", str(port)]
+    command = [
+        sys.executable,
+        "-m",
+        "tensorboard.main",
+        "--logdir",
+        finished[0],
+        "--host",
+        "127.0.0.1",
+        "--port",
+        str(port),
+    ]
 
     def tags(plugin):
         try:
