@@ -28,7 +28,7 @@ def text_scores(predictions: Sequence[str], references: Sequence[str]) -> dict[s
 
 
 def bleu_errors(predictions: Sequence[str], references: Sequence[str]) -> dict[str, float]:
-    """Standard errors by the bootstrap. It draws sentences, since several subjects' readings of one are not independent."""
+    """Bootstrap standard errors. It draws sentences, since several readings of one are not independent."""
     _, sentence = np.unique(references, return_inverse=True)
     if not sentence.any():
         return {}
@@ -58,10 +58,5 @@ def _counts(predictions: Sequence[str], references: Sequence[str]) -> np.ndarray
 
 
 def _bleu(counts: np.ndarray, order: int) -> float:
-    matched, total, lengths = np.split(counts, [len(ORDERS), 2 * len(ORDERS)])
-    return (
-        BLEU.compute_bleu(
-            matched[:order].tolist(), total[:order].tolist(), *lengths, "none", max_ngram_order=order
-        ).score
-        / 100
-    )
+    matched, total, (length, wanted) = (part.tolist() for part in np.split(counts, [len(ORDERS), 2 * len(ORDERS)]))
+    return BLEU.compute_bleu(matched[:order], total[:order], length, wanted, "none", max_ngram_order=order).score / 100

@@ -93,7 +93,7 @@ def _clip(file: Path, root: Path, line: Line) -> Clip:
         raise UserError(f"{file}, line {line.number}: the split {cells['split']!r} is not train, eva or test.")
     name = Path(os.path.normpath(cells["filename"].replace("\\", "/"))).as_posix()
     # macOS stores accents in file names decomposed, and spreadsheets store them composed.
-    forms = (root / form for form in (name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD"))))  # type: ignore[arg-type]
+    forms = (root / form for form in (name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD"))))
     path = next(filter(os.path.exists, forms), root / name)
     return Clip(
         name, path, unicodedata.normalize("NFC", cells["label"]), SPLIT_NAMES.get(split, ""), cells.get("group", "")

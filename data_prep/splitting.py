@@ -11,7 +11,7 @@ from .clips import Clip
 
 
 def split_clips(clips: list[Clip]) -> list[Clip]:
-    """Given splits are kept. With none, each class goes 60/20/20; with no eva, a tenth of each class's train becomes it."""
+    """Given splits are kept. With none, each class goes 60/20/20; with no eva, a tenth of train becomes it."""
     clips = _distinct(clips)
     given = {clip.split for clip in clips}
     if given == {""}:

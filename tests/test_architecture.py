@@ -73,7 +73,8 @@ def test_importing_changes_no_global_state(python):
 import os, random, numpy as np, tensorflow as tf, keras
 def state():
     threads = tf.config.threading.get_intra_op_parallelism_threads()
-    return dict(os.environ), random.getstate(), np.random.get_state()[1].tolist(), keras.config.dtype_policy().name, threads
+    seeds = random.getstate(), np.random.get_state()[1].tolist()
+    return dict(os.environ), seeds, keras.config.dtype_policy().name, threads
 before = state()
 import actlib
 actlib.names(), actlib.compare, actlib.swap, actlib.Diagnostics

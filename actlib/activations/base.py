@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -39,9 +39,9 @@ class Activation(keras.layers.Layer):
         return {name: getattr(self, name) for name in arguments if name != "kwargs"}
 
     @property
-    def identity(self) -> Hashable:
+    def identity(self) -> tuple:
         """Equal for layers with the same formula, which therefore share compiled code."""
-        return type(self), *self.options.values()
+        return type(self), tuple(self.options.values())
 
     @property
     def channels(self) -> int | None:

@@ -2,7 +2,7 @@
 
 import re
 import runpy
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -43,7 +43,7 @@ class Custom(Activation):
         self._value, self._derivative = FORMULAS[function]
 
     @property
-    def identity(self) -> Hashable:
+    def identity(self) -> tuple:
         return self._value, self._derivative
 
     def value(self, x: tf.Tensor) -> tf.Tensor:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -46,22 +47,18 @@ def activations(options: Options) -> Iterator[Line]:
         yield Line(f"{name}, large", timings[0], timings[1], 4 if name in FOURFOLD else 0.9)
         if name != "relu":
             yield Line(f"{name}, large", timings[0], timings[2], 1 / 1.5)
-    for name in ("relu", "gelu"):
-        for mode in ("eager", "graph"):
-            steps = {
-                "actlib": _small_steps(partial(get, name), mode),
-                "stock": _small_steps(lambda n=name: stock(n)[0], mode),
-            }  # type: ignore[misc]
-            agree(name, *(step() for step in steps.values()), 1e-4)  # type: ignore[call-arg, arg-type]
-            ours_timing, stock_timing = _interleaved(steps, options)
-            yield Line(f"{name}, {SMALL_STEPS} steps of a small model, {mode}", ours_timing, stock_timing, 1)
+    for name, mode in product(["relu", "gelu"], ["eager", "graph"]):
+        ours, theirs = _small_steps([get(name), get(name)], mode), _small_steps([stock(name)[0]] * 2, mode)
+        agree(name, ours(), theirs(), 1e-4)
+        timings = _interleaved({"actlib": ours, "stock": theirs}, options)
+        yield Line(f"{name}, {SMALL_STEPS} steps of a small model, {mode}", timings[0], timings[1], 1)
 
 
-def _small_steps(activation: Callable[[], Any], mode: str) -> Callable[[], Any]:
+def _small_steps(functions: list, mode: str) -> Callable[[], Any]:
     import keras
 
     keras.utils.set_random_seed(0)
-    hidden = [keras.layers.Dense(64, activation()) for _ in range(2)]
+    hidden = [keras.layers.Dense(64, function) for function in functions]
     model = keras.Sequential([keras.Input((20,)), *hidden, keras.layers.Dense(1)])
     model.compile("adam", "mse", run_eagerly=mode == "eager")
     x = np.random.default_rng(0).normal(size=(32 * SMALL_STEPS, 20)).astype("float32")

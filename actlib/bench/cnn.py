@@ -64,10 +64,8 @@ def _set_up(batch: int, precision: str, tuned: bool) -> tuple[Any, Turns]:
 def _stock_layer(layer: Any) -> Any:
     import keras
 
-    kind, config = (
-        next(kind for kind in type(layer).__mro__ if kind.__module__.startswith("keras.")),
-        layer.get_config(),
-    )
+    kind: Any = next(kind for kind in type(layer).__mro__ if kind.__module__.startswith("keras."))
+    config = layer.get_config()
     if "kernel_regularizer" in config:
         config.update(kernel_regularizer=keras.regularizers.L2(5e-5), bias_regularizer=keras.regularizers.L2(5e-5))
     return keras.layers.ReLU() if kind is keras.Layer else kind.from_config(config)

@@ -1,7 +1,7 @@
 """The MLP tables as a PyTorch user would write them, with fused Adam. As a script: DATA PRECISION ROW..."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from torch.nn import functional
 from actlib.data import mnist
 from actlib.data.feeds import Arrays
 
-FUNCTIONS = {
+FUNCTIONS: dict[str, Callable] = {
     "relu": functional.relu,
     "elu": functional.elu,
     "selu": functional.selu,

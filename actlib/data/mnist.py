@@ -97,9 +97,9 @@ def _find(folder: Path) -> list[Path]:
             sets[str(home / match["set"])].setdefault(part, file)
     if len(sets) > 1:
         raise UserError(f"{folder} holds several data sets: {', '.join(sets)}. Give --data a folder with just one.")
-    for home, found in sets.items():
+    for place, found in sets.items():
         if missing := [" ".join(part) for part in PARTS if part not in found]:
-            raise UserError(f"{home} lacks the IDX file of the {' and '.join(missing)}. MNIST has four files.")
+            raise UserError(f"{place} lacks the IDX file of the {' and '.join(missing)}. MNIST has four files.")
         return [found[part] for part in PARTS]
     archives = [file for file in files if file.suffix.lower() == ".npz"]
     if len(archives) != 1:

@@ -80,4 +80,5 @@ class BeamSearch:
         places = tf.stack([tf.broadcast_to(tf.range(tf.shape(seen)[0])[:, None], tf.shape(seen)), seen], axis=-1)
         odds = tf.tensor_scatter_nd_update(odds, places, tf.gather_nd(odds, places) * self.penalty)
         totals = tf.reshape(odds + tf.reshape(scores, [-1, 1]), [tf.shape(scores)[0], -1])
-        return *tf.math.top_k(totals, 2 * self.beams), past
+        best, choices = tf.math.top_k(totals, 2 * self.beams)
+        return best, choices, past

@@ -38,7 +38,7 @@ class EegDecoder:
     def decode(self, eeg: Sequence[np.ndarray]) -> list[str]:
         """A sentence for each [words, electrodes] array. It is given no reference, so it cannot be teacher-forced."""
         order = np.argsort([len(words) for words in eeg], kind="stable")  # Like lengths end at about the same time.
-        texts = {}
+        texts: dict[int, str] = {}
         for start in range(0, len(order), DECODED_AT_ONCE):
             chosen = order[start : start + DECODED_AT_ONCE]
             batch, real = padded([eeg[index] for index in chosen])

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -14,7 +14,7 @@ from actlib.storage import fingerprint
 
 from .arrays import checked, example_digests
 
-Source = tf.data.Dataset | Callable[[], tf.data.Dataset]
+Source: TypeAlias = tf.data.Dataset | Callable[[], tf.data.Dataset]
 
 
 @dataclass
@@ -35,7 +35,8 @@ class Stream:
     @classmethod
     def of(cls, source: Source, batch_size: int) -> "Stream":
         dataset = _batched(source, batch_size, "data")
-        sums, targets = [], []
+        sums: list[int] = []
+        targets: list[np.ndarray] = []
         for _ in range(2):
             digests = []
             for batch in _batches(dataset, "data"):

@@ -63,12 +63,13 @@ class _Swapper:
 
         site, config = site_of(layer), layer.get_config()
         is_ours = type(layer).__module__.startswith(("keras.", "actlib."))
+        reason: str | None
         if is_recurrent(layer):
             reason = "recurrent layer"
         elif not is_ours and (site or any(sites(layer))):
             reason = "inside a custom layer"
         else:
-            reason = site and self.wiring.reason_to_keep(site)
+            reason = self.wiring.reason_to_keep(site) if site else None
         if reason or not site:
             if reason:
                 self.log[f"Kept, {reason}"].append(layer.name)

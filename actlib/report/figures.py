@@ -1,7 +1,7 @@
 """A sweep's figures."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -149,7 +149,7 @@ def _heat(axes: Axes, shades: np.ndarray, numbers: np.ndarray, darkest: float) -
         axes.text(x, y, f"{numbers[y, x]:.0f}", ha="center", va="center", color=colour, fontsize=8.5)
 
 
-def _legend(figure: Figure, axes: Axes, place: str, columns: int = 1) -> None:
+def _legend(figure: Figure, axes: Axes, place: Any, columns: int = 1) -> None:
     handles, names = axes.get_legend_handles_labels()
     distinct = dict(zip(names, handles, strict=True))
     figure.legend(distinct.values(), distinct.keys(), loc=place, ncols=columns)

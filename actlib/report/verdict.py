@@ -26,7 +26,8 @@ def verdict(sweep: Sweep) -> str:
             reason = f"No winner is named, since no other row shares two scored seeds with {baseline}"
         if math.isnan(error):
             return f"{reason}."
-        return f"{reason}. The test set's size alone leaves {phrase(layout.score)} uncertain by ±{number(layout.score, error)} (95%)."
+        margin = f"{phrase(layout.score)} uncertain by ±{number(layout.score, error)}"
+        return f"{reason}. The test set's size alone leaves {margin} (95%)."
 
     groups: dict[str, list[str]] = {}
     for row in sweep.rows:

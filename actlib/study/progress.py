@@ -23,7 +23,7 @@ class StudyProgress:
 
     def update(self, run: Run, done: float, line: dict[str, float] | None) -> None:
         if run not in self.active:
-            self.active[run] = self.bars.add_task(f"  {run}", total=1, completed=done)
+            self.active[run] = self.bars.add_task(f"  {run}", total=1)
             # What an earlier command trained says nothing of this one's speed.
             self.done[run] = done
             self.bars.update(self.whole, total=self._total() - done * self.costs[run])

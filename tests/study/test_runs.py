@@ -33,9 +33,13 @@ def finished(options, python, tmp_path_factory):
     return out, python(SCRIPT, *options, "--out", out)
 
 
-def start(*arguments, **options):
+def start(*arguments):
     command = [sys.executable, "-m", "actlib", *map(str, arguments)]
-    return psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, **options)
+    # A shell's background job inherits an order to ignore Ctrl-C, and a test run may be one.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+    signal.signal(signal.SIGINT, before)
+    return process
 
 
 def until(condition, seconds=120):
