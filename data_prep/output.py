@@ -1,7 +1,6 @@
 """The output folder of a prep: reused if nothing changed, replaced only by a whole new one, and never the user's."""
 
 import contextlib
-import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -116,9 +115,6 @@ def _refuse_foreign(out: Path, ours: set[str], names: Iterable[str]) -> None:
 
 
 def _swap_in(out: Path, old: set[str], manifest: Manifest) -> None:
-    for name in manifest["files"]:
-        with (out / STAGE / name).open("r+b") as file:
-            os.fsync(file.fileno())
     write_json(out / JOURNAL, {"files": sorted(old.union(manifest["files"]))})
     for name in (MANIFEST, *old):
         (out / name).unlink(missing_ok=True)

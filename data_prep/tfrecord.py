@@ -1,5 +1,6 @@
 """Writes `tf.train.Example`s as TFRecords. Loading TensorFlow to do it would take longer than most preps."""
 
+import os
 import struct
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -25,6 +26,8 @@ def write_shard(path: Path, examples: Iterable[Mapping[str, Feature]]) -> dict[s
             length, checksum = struct.pack("<Q", len(record)), _checksum(record)
             file.writelines([length, _checksum(length), record, checksum])
             checksums.append(checksum.hex())
+        file.flush()
+        os.fsync(file.fileno())
         return {"records": len(checksums), "bytes": file.tell(), "fingerprint": fingerprint(checksums)}
 
 

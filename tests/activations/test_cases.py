@@ -76,13 +76,12 @@ def test_a_gradient_penalty_trains_in_a_graph():
 @pytest.mark.parametrize("in_graph", [False, True])
 def test_ever_new_shapes_compile_a_bounded_number_of_kernels(in_graph):
     layer, seen = actlib.ELU(alpha=7 + in_graph), set()
-    forward = Fused.of(layer, tf.float32).forward
 
     def kernel(tensors, theta):
         tf.numpy_function(lambda size: seen.add(int(size)), [tf.size(tensors[0])], [])
         return tensors
 
-    forward.exact = tf.function(kernel)
+    Fused.of(layer, tf.float32).forward = tf.function(kernel)
     call = tf.function(layer, [tf.TensorSpec([None])]) if in_graph else layer
     for size in range(1000, 1600):
         assert call(tf.ones(size)).shape == [size]
