@@ -1,6 +1,5 @@
 """Writes `tf.train.Example`s as TFRecords. Loading TensorFlow to do it would take longer than most preps."""
 
-import os
 import struct
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -16,7 +15,10 @@ Feature = bytes | str | int | list[str] | np.ndarray
 
 
 def write_shard(path: Path, examples: Iterable[Mapping[str, Feature]]) -> dict[str, Any]:
-    """Write the examples, and return the shard's entry for the manifest."""
+    """Write the examples, and return the shard's entry for the manifest.
+
+    It does not wait for the disk: what a power cut tears, the records' checksums catch.
+    """
     checksums = []
     with path.open("wb") as file:
         for example in examples:
@@ -26,8 +28,6 @@ def write_shard(path: Path, examples: Iterable[Mapping[str, Feature]]) -> dict[s
             length, checksum = struct.pack("<Q", len(record)), _checksum(record)
             file.writelines([length, _checksum(length), record, checksum])
             checksums.append(checksum.hex())
-        file.flush()
-        os.fsync(file.fileno())
         return {"records": len(checksums), "bytes": file.tell(), "fingerprint": fingerprint(checksums)}
 
 

@@ -24,8 +24,10 @@ class Activation(keras.layers.Layer):
     value: Callable[..., tf.Tensor]
     derivative: Callable[..., tf.Tensor]
     theta_gradient: Callable[..., tf.Tensor]
+    branches = True
+    """Off for a formula that passes NaN on by itself, which spares it a check."""
     compiles = True
-    """Off only for a formula that is one operation each way, and passes NaN on by itself."""
+    """Off only for a formula that is one operation each way."""
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -18,12 +18,6 @@ def _negative_part(x: tf.Tensor) -> tf.Tensor:
     return tf.minimum(x, 0)
 
 
-def _sigmoid_slope(x: tf.Tensor) -> tf.Tensor:
-    # Not s * (1 - s), which rounds to 0 in the positive tail.
-    tail = tf.exp(-tf.abs(x))
-    return tail / tf.square(1 + tail)
-
-
 @builtin("relu")
 class ReLU(Activation):
     """Rectified linear unit: x for x > 0, else 0 (Eq. 3 and 4)."""
@@ -67,28 +61,26 @@ class SELU(ELU):
 class GELU(Activation):
     """Gaussian error linear unit: x * Phi(x), in the tanh form (Eq. 10 and 11) or, with `approximate=False`, exact."""
 
-    # Beyond this Phi is 0 or 1 even in float64, and x**3 is on its way to overflow.
-    REACH = 40
-    LINEAR = 2 * math.sqrt(2 / math.pi)
+    LINEAR = math.sqrt(2 / math.pi)
     CUBIC = LINEAR * 0.044715
+    branches = False
 
     def __init__(self, approximate: bool = True, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.approximate = approximate
 
     def value(self, x: tf.Tensor) -> tf.Tensor:
-        return tf.maximum(x, -self.REACH) * self._phi(tf.clip_by_value(x, -self.REACH, self.REACH))
+        if self.approximate:
+            return x * (0.5 + 0.5 * tf.tanh(x * (self.LINEAR + self.CUBIC * x * x)))
+        return x * normal_cdf(x)
 
     def derivative(self, x: tf.Tensor) -> tf.Tensor:
-        x = tf.clip_by_value(x, -self.REACH, self.REACH)
-        phi = self._phi(x)
+        # Past |x| = 40 the slope is 0 or 1 even in float64, and an x**2 that overflowed would make it 0 * inf.
+        square = tf.where(x * x < 1600, x * x, 1600)
         if self.approximate:
-            return phi + x * phi * (1 - phi) * (self.LINEAR + 3 * self.CUBIC * x * x)
-        return phi + x * tf.exp(-0.5 * x * x) / math.sqrt(2 * math.pi)
-
-    def _phi(self, x: tf.Tensor) -> tf.Tensor:
-        # sigmoid(2u) for (1 + tanh(u)) / 2, which cancels in the negative tail.
-        return tf.sigmoid(x * (self.LINEAR + self.CUBIC * x * x)) if self.approximate else normal_cdf(x)
+            tanh = tf.tanh(x * (self.LINEAR + self.CUBIC * square))
+            return (0.5 + 0.5 * tanh) + (1 - tanh * tanh) * x * (0.5 * self.LINEAR + 1.5 * self.CUBIC * square)
+        return normal_cdf(x) + x * tf.exp(-0.5 * square) / math.sqrt(2 * math.pi)
 
 
 @builtin("isrlu")
@@ -119,27 +111,35 @@ class ISRLU(Activation):
 class Tanh(Activation):
     """Hyperbolic tangent."""
 
+    branches = False
+
     def value(self, x: tf.Tensor) -> tf.Tensor:
         return tf.tanh(x)
 
     def derivative(self, x: tf.Tensor) -> tf.Tensor:
-        return 4 * _sigmoid_slope(2 * x)
+        return 1 - tf.square(tf.tanh(x))
 
 
 @builtin("sigmoid")
 class Sigmoid(Activation):
     """Logistic function: 1 / (1 + exp(-x))."""
 
+    branches = False
+
     def value(self, x: tf.Tensor) -> tf.Tensor:
         return tf.sigmoid(x)
 
     def derivative(self, x: tf.Tensor) -> tf.Tensor:
-        return _sigmoid_slope(x)
+        # Not s * (1 - s), which rounds to 0 in the positive tail.
+        tail = tf.exp(-tf.abs(x))
+        return tail / tf.square(1 + tail)
 
 
 @builtin("swish")
 class Swish(Activation):
     """Swish, or SiLU: x * sigmoid(x)."""
+
+    branches = False
 
     def value(self, x: tf.Tensor) -> tf.Tensor:
         return x * tf.sigmoid(x)
@@ -169,6 +169,7 @@ class LeakyReLU(Activation):
 class Sine(Activation):
     """sin(x)."""
 
+    branches = False
     compiles = False  # XLA takes sines one at a time on a CPU, at a sixth of the speed of TensorFlow's own kernel.
 
     def value(self, x: tf.Tensor) -> tf.Tensor:

@@ -80,7 +80,7 @@ class Fused:
 
     def _keep_nan(self, x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
         # A comparison with NaN is false, so a branch would turn a diverged network's NaN into a plausible 0.
-        return tf.where(tf.equal(x, x), y, x) if self.layer.compiles else y
+        return tf.where(tf.equal(x, x), y, x) if self.layer.branches else y
 
 
 class _Layout:
