@@ -15,7 +15,7 @@ from .store import RESULT, Run
 from .trainer import Trainer
 
 USABLE_MEMORY = 0.85
-WORTH_A_WORKER = 20  # Seconds that a run must take to repay starting a process for it.
+WORTH_A_WORKER = 8  # Seconds that a run must take to repay starting a process for it.
 
 
 @dataclass(frozen=True)
