@@ -1,6 +1,7 @@
 """The `actlib` command. A command's module is loaded only when it is called, which keeps `--help` instant."""
 
 import argparse
+import io
 import os
 import signal
 import sys
@@ -29,6 +30,8 @@ def main(arguments: Sequence[str] | None = None, experiment: Any = None) -> None
     """Run a command. An experiment's script passes its `Experiment`, and gets the options of `actlib run`."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     signal.signal(signal.SIGTERM, _interrupt)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         if experiment:
             parser = _add_run_options(Parser(description=experiment.layout.title))

@@ -104,7 +104,7 @@ def _columns(path: Path, rows: Iterable[tuple[int, list[str]]], header: list[str
     for number, cells in rows:
         if any(cell.strip() for cell in cells[width:]) or len(cells) < needed:
             raise UserError(
-                f"{path}, line {number}: {len(cells)} cells where there are {width} columns. "
+                f"{path}, line {number}: there are {width} columns, but this line has {len(cells)}. "
                 "Give every line the same columns, and put quotes around text that contains the separator."
             )
         named = {name: cell.strip() for name, cell in zip(header, cells + [""] * len(header), strict=False)}

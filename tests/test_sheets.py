@@ -36,8 +36,8 @@ def test_in_a_single_column_a_comma_is_text(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("filename,label\na,b.wav,dog\n", "line 2: 3 cells where there are 2 columns"),
-        ("filename,label\na.wav,dog\nb.wav\n", "line 3: 1 cell"),
+        ("filename,label\na,b.wav,dog\n", "line 2: there are 2 columns, but this line has 3"),
+        ("filename,label\na.wav,dog\nb.wav\n", "line 3: .* this line has 1"),
         ('filename,label\n"a.wav,dog\nb.wav,cat\n', "line 2: the quotes"),
         ("file,class\na.wav,dog\n", "header line with 'filename' and 'label'"),
         ("filename,label,Label\na.wav,dog,cat\n", "two 'label' columns"),

@@ -135,7 +135,7 @@ class Trainer:
         folder, learner = run.folder(self.out), self._learner(run)
         try:
             summaries = Summaries(folder)
-            settings = {"row": run.row, "seed": run.seed, **dataclasses.asdict(self.task.settings)}
+            settings = {**run._asdict(), "data": self.task.data.name, **dataclasses.asdict(self.task.settings)}
             summaries.settings(settings, f"{self.out.name}/{run}")
             outcome = Loop(learner, Checkpoint(folder / CHECKPOINT), summaries, progress).run(folder)
             summaries.close()

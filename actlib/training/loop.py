@@ -37,7 +37,7 @@ class Loop:
         self.history = checkpoint.history()
         self.epochs = sum(learner.stages)
         self.started = time.perf_counter()
-        self.diagnosing = 0.0
+        self.diagnosing: list[float] = []
 
     def run(self, folder: Path) -> Outcome:
         learner, start, best = self.learner, 0, 0
@@ -91,12 +91,12 @@ class Loop:
 
     def _diagnose(self, epoch: int) -> None:
         began = time.perf_counter()
-        if epoch == self.epochs or self.diagnosing <= DIAGNOSTICS_SHARE * (began - self.started):
+        if epoch == self.epochs or sum(self.diagnosing[1:]) <= DIAGNOSTICS_SHARE * (began - self.started):
             shown = [weight for weight in self.learner.weights if hasattr(weight, "path") and weight.trainable]
             self.summaries.layers(self.learner.probe(), shown, epoch)
             if epoch < self.epochs:
                 self.summaries.samples(self.learner.samples(), epoch)
-            self.diagnosing += time.perf_counter() - began
+            self.diagnosing.append(time.perf_counter() - began)  # The first is mostly compilation.
 
     def _best(self, stage_start: int) -> int:
         """The number of the stage's best epoch; the earliest, if several tie."""
