@@ -1,6 +1,7 @@
 """The one way in for every table and for `actlib.compare`: check, then train here, on a cluster, or not at all."""
 
 import shutil
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 from actlib import hardware
@@ -9,7 +10,7 @@ from actlib.errors import UserError
 
 from .pool import Pool
 from .schedule import Share, train_all
-from .store import CHECKPOINT, Run, Study, check_folder, enrol
+from .store import CHECKPOINT, Run, Study, check_folder, enrol, withdraw_if_untrained
 from .trainer import Estimate, Trainer
 
 
@@ -41,7 +42,7 @@ def run_study(study: Study, trainer: Trainer, dispatch: Dispatch) -> None:
     if not dispatch.dry_run:
         out.mkdir(parents=True, exist_ok=True)
 
-    with Pool(trainer) as pool:
+    with ExitStack() as cleanup, Pool(trainer) as pool:
         # Two start at once, since they take seconds to load. Whether more are wanted depends on the GPUs.
         share = Share.of(len(runs) or 1, task.memory, 0, dispatch.jobs)
         for _ in range(min(2, share.jobs, len(pending)) if trains_here and pending else 1):
@@ -63,6 +64,7 @@ def run_study(study: Study, trainer: Trainer, dispatch: Dispatch) -> None:
             )
 
         enrol(out, study)
+        cleanup.callback(withdraw_if_untrained, out)
         for run in set(runs) - set(pending):
             shutil.rmtree(run.folder(out) / CHECKPOINT, ignore_errors=True)  # Left by a kill at the very end.
         plan = f"{len(pending)} of {len(runs)} runs to train" + (f", {share.jobs} at a time" if trains_here else "")
@@ -73,6 +75,7 @@ def run_study(study: Study, trainer: Trainer, dispatch: Dispatch) -> None:
             submit(trainer, pending, dispatch.slurm)
         elif pending:
             train_all(pool, trainer, pending, share, study.layout.score)
+        cleanup.pop_all()
     return None
 
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import shutil
 from collections.abc import Iterable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from numbers import Integral
 from pathlib import Path
@@ -148,3 +150,17 @@ def enrol(out: Path, study: Study) -> None:
     out.mkdir(parents=True, exist_ok=True)
     with FileLock(out / LOCK):
         write_json(out / STUDY, dataclasses.asdict(check_folder(out, study)))
+
+
+def withdraw_if_untrained(out: Path) -> None:
+    """Free a folder in which no epoch was finished, so that the command can be run again with a setting mended."""
+    with suppress(OSError, UserError), FileLock(out / LOCK), ExitStack() as locks:
+        folders = [folder for run in Study.read(out / STUDY).runs if (folder := run.folder(out)).exists()]
+        for folder in folders:
+            locks.enter_context(FileLock(folder / LOCK, blocking=False))  # An OSError if another command has the run.
+        files = [file for folder in folders for file in folder.rglob("*") if file.is_file()]
+        if (out / "slurm").exists() or any(not file.name.startswith((LOCK, "events.out.")) for file in files):
+            return
+        for folder in folders:
+            shutil.rmtree(folder)
+        (out / STUDY).unlink()

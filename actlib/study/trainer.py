@@ -20,6 +20,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from actlib import hardware
+from actlib.errors import UserError
 from actlib.sheets import sheet_text
 from actlib.storage import fingerprint, write_json, write_text
 from actlib.tasks.task import Task
@@ -144,6 +145,8 @@ class Trainer:
             for code in (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES):
                 if os.strerror(code) in error.message:
                     raise OSError(code, os.strerror(code), str(folder)) from error
+            if isinstance(error, tf.errors.ResourceExhaustedError):
+                raise UserError(f"{run} ran out of memory. Use fewer jobs, or a smaller batch_size.") from error
             raise
         return outcome
 

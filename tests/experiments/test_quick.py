@@ -57,3 +57,10 @@ def test_the_decoder_reads_a_simulated_signal_and_not_noise(cli, tmp_path):
 
 def test_curves_draws_every_activation(cli, tmp_path):
     assert (tmp_path / cli("curves").out.strip()).read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_wrong_bart_is_named_and_leaves_the_folder_free(cli, tmp_path):
+    (tmp_path / "no bart").mkdir()
+    error = cli("run", "eeg", "--quick", "--only", "relu", "--set", "bart=no bart", "--out", "out", status=2).err
+    assert "facebook/bart-base" in error
+    assert not (tmp_path / "out/study.json").exists()

@@ -12,9 +12,12 @@ import time
 import urllib.request
 from pathlib import Path
 
+import keras
+import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from PIL import Image
 
 from actlib.study.schedule import Share
 
@@ -68,9 +71,6 @@ def test_a_table_prints_its_scores_and_writes_the_documented_files(finished):
 
 
 def test_predict_reproduces_the_test_score_from_pictures_in_a_new_process(finished, digits, python, tmp_path):
-    import numpy as np
-    from PIL import Image
-
     with np.load(digits) as data:
         images, labels = data["x_test"], data["y_test"]
     for index, image in enumerate(images):
@@ -233,3 +233,9 @@ def test_tensorboard_has_scalars_histograms_and_hparams(finished):
             assert {"row", "seed"} <= {info["name"] for info in tags("hparams/experiment?request={}")["hparamInfos"]}
         finally:
             board.terminate()
+
+
+def test_a_model_that_holds_code_is_not_loaded(cli, finished, tmp_path):
+    shutil.copytree(finished[0] / "relu/seed0", tmp_path / "run")
+    keras.Sequential([keras.Input((28, 28)), keras.layers.Lambda(lambda x: x)]).save(tmp_path / "run/best.keras")
+    assert "holds code" in cli("predict", "run", finished[0] / "figures/cost.png", status=2).err
