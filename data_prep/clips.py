@@ -96,7 +96,11 @@ def _clip(file: Path, root: Path, line: Line) -> Clip:
     forms = (root / form for form in (name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD"))))
     path = next(filter(os.path.exists, forms), root / name)
     return Clip(
-        name, path, unicodedata.normalize("NFC", " ".join(cells["label"].split())), SPLIT_NAMES.get(split, ""), cells.get("group", "")
+        name,
+        path,
+        unicodedata.normalize("NFC", " ".join(cells["label"].split())),
+        SPLIT_NAMES.get(split, ""),
+        cells.get("group", ""),
     )
 
 

@@ -36,18 +36,19 @@ def recipe(files: Iterable[Path], *settings: Any) -> str:
 
 def publish(out: Path, kind: str, recipe: str, build: Callable[[Path], Manifest]) -> Manifest:
     """The manifest of `out`, once it holds what `build` writes into the folder that it is given."""
-    if current := _current(out, kind, recipe):
+    stage = out / STAGE
+    if not stage.exists() and (current := _current(out, kind, recipe)):
         say(f"{out} is up to date.")
         return current
     if out.exists() and not out.is_dir():
         raise UserError(f"{out} is a file. OUT must be a folder.")
     with _claimed(out):
+        shutil.rmtree(stage, ignore_errors=True)  # Left by a prep that was killed.
         if current := _current(out, kind, recipe):
+            (out / JOURNAL).unlink(missing_ok=True)
             return current
         ours = _our_files(out)
         _refuse_foreign(out, ours, (file.name for split in SPLITS for file in out.glob(f"{split}-*.tfrecord")))
-        stage = out / STAGE
-        shutil.rmtree(stage, ignore_errors=True)
         stage.mkdir()
         try:
             manifest = {"kind": kind, "recipe": recipe, **build(stage)}

@@ -35,10 +35,11 @@ def pretrained(name: str) -> Source:
             raise ValueError(f"it is a {config.model_type} model")
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False).backend_tokenizer
         return TFBartForConditionalGeneration.from_pretrained(name, use_safetensors=True), tokenizer
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, TypeError) as error:  # The last comes from a folder without a vocabulary.
         raise UserError(
-            f"BART could not be loaded from {name!r}: {str(error).splitlines()[0]} Use --set bart= with the name or "
-            "folder of a BART that has safetensors weights, such as facebook/bart-base."
+            f"BART could not be loaded from {name!r}: {str(error).splitlines()[0].rstrip('.')}. "
+            "Use --set bart= with the name or folder of a BART that has a tokenizer and safetensors weights, "
+            "such as facebook/bart-base."
         ) from error
 
 

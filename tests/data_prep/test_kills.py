@@ -51,5 +51,5 @@ def test_the_rerun_gives_the_records_of_an_unbroken_run(cli, monkeypatch, tmp_pa
                 patch.setattr(os, name, dying(getattr(os, name)))
             cli("prep", *command, "out")
         cli("prep", *command, "out")
-        found = {file.name: file.read_bytes() for file in Path("out").iterdir() if not file.name.startswith(".")}
-        assert found == {name: content for name, content in expected.items() if not name.startswith(".")}
+        found = {file.name: file.read_bytes() for file in Path("out").iterdir()}
+        assert found == expected
