@@ -42,7 +42,8 @@ def main(arguments: Sequence[str] | None = None, experiment: Any = None) -> None
         if left:
             raise UserError(f"Unknown option {left[0]}. See: {getattr(options, 'help', parser.prog)} --help")
         if "command" not in options:
-            return parser.print_help()
+            parser.print_help()
+            return
         options.typed = [*getattr(options, "program", ["actlib"]), *arguments]
         import_module(f"actlib.{options.command}").main(options)
         sys.stdout.flush()
@@ -57,7 +58,6 @@ def main(arguments: Sequence[str] | None = None, experiment: Any = None) -> None
         _fail(f"{place}{error.strerror or error}. Put that right, and the same command will go on.", 2)
     except KeyboardInterrupt as interruption:
         _fail("Stopped. The same command will go on from here.", 128 + (interruption.args or [signal.SIGINT])[0])
-    return None
 
 
 def _interrupt(number: int, frame: object) -> NoReturn:

@@ -81,6 +81,8 @@ def prepare(source: Path, out: Path, selection: Selection, skip_bad: bool = Fals
         refuse_bad(bad, "files", skip_bad)
         is_papers = not bad and Counter((task, subject[0]) for subject, task in files) == PAPERS_FILES
         notes = [f"Unreadable files left out: {len(bad)}."] * bool(bad)
+        if is_papers and selection.split == "sentence":
+            notes.append("The split is by sentence. The paper's values come from a pooled one, which is easier.")
         manifest = _write(split_recordings(recordings, selection.split == "pooled"), folder, selection, notes)
         name = "ZuCo" if is_papers else f"{len(files) - len(bad)} ZuCo files, not the paper's selection"
         return {

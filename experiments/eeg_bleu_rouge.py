@@ -12,9 +12,7 @@ decoder of this kind scores 0.092 on pure noise, so read the marks before the ra
 from pathlib import Path
 
 from actlib.cli import main
-from actlib.data.records import Records
-from actlib.errors import UserError
-from actlib.study.experiment import Experiment
+from actlib.study.experiment import Experiment, prepared
 from actlib.study.store import Layout
 from actlib.tasks.eeg import TINY, EegSettings, EegTask
 
@@ -44,13 +42,12 @@ CONTROL = "relu+noise"
 
 
 def load(settings: EegSettings, data: Path | None, quick: bool, scratch: Path) -> EegTask:
-    if not data and not quick:
-        raise UserError("Give --data with the OUT of `actlib prep zuco SRC OUT`, or try --quick.")
-    if not data:
+    def make_up() -> Path:
         from actlib.data_prep.zuco import prepare_made_up
 
-        data = prepare_made_up(scratch)
-    return EegTask(settings, Records.open(data, "zuco"))
+        return prepare_made_up(scratch)
+
+    return EegTask(settings, prepared("zuco", data, quick, make_up))
 
 
 EXPERIMENT = Experiment(

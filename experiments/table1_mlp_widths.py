@@ -4,7 +4,7 @@ Nine ReLU MLPs of different widths on MNIST.
 
     python experiments/table1_mlp_widths.py --data MNIST_DIR
 
-Add --dry-run for the cost on your machine. Expect every row near 98%, where the paper has 90 to 96.
+Add --dry-run for the cost on your machine. The paper's test accuracies are 90.4 to 96.4%.
 """
 
 from actlib.cli import main

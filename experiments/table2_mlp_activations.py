@@ -4,7 +4,8 @@ Five activations in the 784-2048-2048-512-10 MLP on MNIST.
 
     python experiments/table2_mlp_activations.py --data MNIST_DIR
 
-Add --dry-run for the cost on your machine. Expect every row near 98%, where the paper has 96 to 97.
+Add --dry-run for the cost on your machine. The paper's test accuracies are 96.4 to 97.0%; three epochs here
+already pass 96%.
 """
 
 from actlib.cli import main

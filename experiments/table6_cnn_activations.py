@@ -11,9 +11,7 @@ The full job needs a GPU: see docs/audio.md, or add --dry-run. The paper reports
 from pathlib import Path
 
 from actlib.cli import main
-from actlib.data.records import Records
-from actlib.errors import UserError
-from actlib.study.experiment import Experiment
+from actlib.study.experiment import Experiment, prepared
 from actlib.study.store import Layout
 from actlib.tasks.scenes import CnnSettings, ScenesTask
 
@@ -34,13 +32,12 @@ PAPER = {
 
 
 def load(settings: CnnSettings, data: Path | None, quick: bool, scratch: Path) -> ScenesTask:
-    if not data and not quick:
-        raise UserError("Give --data with the OUT of `actlib prep audio SRC OUT`, or try --quick.")
-    if not data:
+    def make_up() -> Path:
         from actlib.data_prep.synthetic_audio import prepare_synthetic
 
-        data = prepare_synthetic(scratch)
-    return ScenesTask(settings, Records.open(data, "audio"))
+        return prepare_synthetic(scratch)
+
+    return ScenesTask(settings, prepared("audio", data, quick, make_up))
 
 
 EXPERIMENT = Experiment(

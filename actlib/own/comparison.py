@@ -27,6 +27,7 @@ from actlib.report.verdict import notes, verdict
 from actlib.report.writing import TEMPLATES, title, write_report
 from actlib.settings import Training
 from actlib.storage import fingerprint
+from actlib.study.pool import packed
 from actlib.study.runner import Dispatch, run_study
 from actlib.study.store import Layout, Study, checked_seeds
 from actlib.tasks.task import Data
@@ -128,7 +129,7 @@ def compare(
         seeds=dict.fromkeys(rows, seeds),
         commands=[_command()],
     )
-    task = OwnTask(settings, described, memory, build, splits, targets, choices)
+    task = OwnTask(settings, described, memory, packed(build), splits, targets, choices)
     run_study(study, OwnTrainer(study.name, task, out, _registrations()), dispatch)
     return Comparison(write_report(out), out / "report.html")
 

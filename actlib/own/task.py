@@ -1,6 +1,7 @@
 """The user's model and data, as a task for the runner."""
 
 import dataclasses
+import pickle
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -31,10 +32,14 @@ class OwnTask:
     settings: Training
     data: Data
     memory: float
-    build: Build
+    packed_build: bytes
     splits: Mapping[str, Feed]
     targets: np.ndarray
     choices: Choices
+
+    def build(self, activation: Callable[..., keras.Layer]) -> keras.Model:
+        # Unpickled anew, or a pretrained base that the function refers to would carry one run's training into the next.
+        return pickle.loads(self.packed_build)(activation)
 
     def activation(self, row: str) -> str:
         return row
@@ -54,7 +59,7 @@ class OwnTask:
         model = self.build(activation)
         if not isinstance(model, keras.Model):
             raise UserError(f"build(activation) must return a Keras 3 model, but it returned {type(model).__name__}.")
-        x, _ = next(self.splits["eva"].batches(2))
+        x, _ = next(self.splits["eva"].batches(32))
         try:
             outputs = model(tf.nest.map_structure(tf.constant, x))
         except (ValueError, TypeError) as error:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from actlib.data.records import Records
+from actlib.errors import UserError
 from actlib.settings import Training
 from actlib.tasks.task import Task
 
@@ -23,3 +25,10 @@ class Experiment:
     quick_rows: Sequence[str] | None = None
     load: Callable[[Any, Path | None, bool, Path], Task]
     """Makes the task from the settings, `--data`, `--quick`, and a folder for any data that it has to make."""
+
+
+def prepared(kind: str, data: Path | None, quick: bool, make_up: Callable[[], Path]) -> Records:
+    """The output of `actlib prep` that `--data` names or, for `--quick` without it, made-up records."""
+    if not data and not quick:
+        raise UserError(f"Give --data with the OUT of `actlib prep {kind} SRC OUT`, or try --quick.")
+    return Records.open(data or make_up(), kind)

@@ -35,6 +35,17 @@ WORKER_ENVIRONMENT = {
 }
 
 
+def packed(thing: Any) -> bytes:
+    """A pickle that another process can load, even of functions from a script or a notebook."""
+    try:
+        return cloudpickle.dumps(thing)
+    except (TypeError, ValueError, pickle.PicklingError) as error:
+        raise UserError(
+            f"A function of yours cannot be sent to a worker process ({error}). "
+            "Make the data sets and open files that it uses inside it, not outside."
+        ) from error
+
+
 class Reply(NamedTuple):
     worker: Worker
     kind: str
@@ -88,13 +99,7 @@ class Pool:
     """Workers that each hold a copy of one trainer. Leaving the `with` block stops them all."""
 
     def __init__(self, trainer: Trainer) -> None:
-        try:
-            self.trainer = cloudpickle.dumps(trainer)
-        except (TypeError, pickle.PicklingError) as error:
-            raise UserError(
-                f"The model's builder or an activation cannot be sent to a worker process ({error}). "
-                "Make tensors, data sets and open files inside the function, not outside it."
-            ) from error
+        self.trainer = packed(trainer)
         self.replies: queue.Queue[Reply] = queue.Queue()
         self.workers: list[Worker] = []
 

@@ -5,13 +5,14 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 
 from actlib import hardware
-from actlib.console import duration, say, size
+from actlib.console import say
 from actlib.errors import UserError
 
+from .plan import print_plan
 from .pool import Pool
 from .schedule import Share, train_all
-from .store import CHECKPOINT, Run, Study, check_folder, enrol, withdraw_if_untrained
-from .trainer import Estimate, Trainer
+from .store import CHECKPOINT, Study, check_folder, enrol, withdraw_if_untrained
+from .trainer import Trainer
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,29 +43,16 @@ def run_study(study: Study, trainer: Trainer, dispatch: Dispatch) -> None:
     if not dispatch.dry_run:
         out.mkdir(parents=True, exist_ok=True)
 
-    with ExitStack() as cleanup, Pool(trainer) as pool:
-        # Two start at once, since they take seconds to load. Whether more are wanted depends on the GPUs.
-        share = Share.of(len(runs) or 1, task.memory, 0, dispatch.jobs)
-        for _ in range(min(2, share.jobs, len(pending)) if trains_here and pending else 1):
-            pool.add()
-        gpus = pool.call("count_gpus")
-        share = Share.of(len(runs) or 1, task.memory, gpus, dispatch.jobs)
-        for worker in pool.workers[share.jobs :]:
-            pool.retire(worker)
-        for slot, worker in enumerate(pool.workers):
-            worker.ask("set_up", share.threads, slot)
+    with ExitStack() as on_failure, Pool(trainer) as pool:
+        share = _staff(pool, trainer, len(runs), len(pending) if trains_here else 0, dispatch.jobs)
         study = pool.call("define", study)
         check_folder(out, study)
-
-        if task.settings.precision == "bfloat16" and trains_here and not gpus and not hardware.has_bfloat16():
-            say("Warning: this processor has no bfloat16 instructions, so float32 will be faster.")
         if dispatch.dry_run:
-            return _print_plan(
-                trainer, runs, pending, share, pool.call("estimate", pending[0].row) if pending else None
-            )
+            print_plan(pool, task, runs, pending, share)
+            return
 
         enrol(out, study)
-        cleanup.callback(withdraw_if_untrained, out)
+        on_failure.callback(withdraw_if_untrained, out)
         for run in set(runs) - set(pending):
             shutil.rmtree(run.folder(out) / CHECKPOINT, ignore_errors=True)  # Left by a kill at the very end.
         plan = f"{len(pending)} of {len(runs)} runs to train" + (f", {share.jobs} at a time" if trains_here else "")
@@ -75,20 +63,21 @@ def run_study(study: Study, trainer: Trainer, dispatch: Dispatch) -> None:
             submit(trainer, pending, dispatch.slurm)
         elif pending:
             train_all(pool, trainer, pending, share, study.layout.score)
-        cleanup.pop_all()
-    return None
+        on_failure.pop_all()
 
 
-def _print_plan(trainer: Trainer, runs: list[Run], pending: list[Run], share: Share, timed: Estimate | None) -> None:
-    if not timed:
-        return print(f"All {len(runs)} runs are finished.")
-    scale = {run: trainer.task.cost(run.row) / trainer.task.cost(pending[0].row) for run in pending}
-    width = max(len(str(run)) for run in runs)
-    for run in runs:
-        print(f"{run!s:{width}}  {duration(timed.seconds * scale[run]) if run in scale else 'finished'}")
-    jobs, total = min(share.jobs, len(pending)), sum(scale.values())
-    kept = timed.kept_bytes * total
-    print(f"\nTime:   about {duration(timed.seconds * max(total / jobs, 1))} of training, {jobs} at a time")
-    print(f"Disk:   {size(kept)} when finished, up to {size(kept + jobs * timed.working_bytes)} on the way")
-    print(f"Memory: up to {jobs * trainer.task.memory:.0f} GiB")
-    return print(f"Estimated from a few timed steps of {pending[0].row}. Evaluation and start-up come on top.")
+def _staff(pool: Pool, trainer: Trainer, runs: int, to_train: int, jobs: int | None) -> Share:
+    """Start the first workers, and divide the machine among all that there will be."""
+    task = trainer.task
+    # Two start at once, since they take seconds to load. Whether more are wanted depends on the GPUs.
+    for _ in range(min(2, Share.of(runs or 1, task.memory, 0, jobs).jobs, to_train or 1)):
+        pool.add()
+    gpus = pool.call("count_gpus")
+    share = Share.of(runs or 1, task.memory, gpus, jobs)
+    for worker in pool.workers[share.jobs :]:
+        pool.retire(worker)
+    for slot, worker in enumerate(pool.workers):
+        worker.ask("set_up", share.threads, slot)
+    if task.settings.precision == "bfloat16" and to_train and not gpus and not hardware.has_bfloat16():
+        say("Warning: this processor has no bfloat16 instructions, so float32 will be faster.")
+    return share

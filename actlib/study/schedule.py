@@ -47,11 +47,12 @@ def train_all(pool: Pool, trainer: Trainer, runs: list[Run], share: Share, score
     lost = []
 
     def occupy(worker: Worker) -> None:
-        if not waiting:
-            return pool.retire(worker)
-        run, wait = waiting.popleft()
-        busy[worker] = run, time.monotonic()
-        return worker.ask("train", run, wait)
+        if waiting:
+            run, wait = waiting.popleft()
+            busy[worker] = run, time.monotonic()
+            worker.ask("train", run, wait)
+        else:
+            pool.retire(worker)
 
     def hire(slot: int) -> None:
         worker = pool.add()

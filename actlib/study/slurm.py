@@ -6,7 +6,6 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-import cloudpickle
 import submitit
 from submitit.helpers import DelayedSubmission
 
@@ -14,7 +13,7 @@ from actlib import hardware
 from actlib.console import say
 from actlib.errors import UserError, unknown
 
-from .pool import WORKER_ENVIRONMENT
+from .pool import WORKER_ENVIRONMENT, packed
 from .store import Run
 from .trainer import Trainer
 
@@ -61,7 +60,7 @@ def submit(trainer: Trainer, runs: list[Run], options: dict[str, str]) -> None:
     logs = trainer.out / "slurm"
     logs.mkdir(exist_ok=True)
     folder = Path(tempfile.mkdtemp(dir=logs, prefix="array-")).resolve()
-    (folder / "trainer.pickle").write_bytes(cloudpickle.dumps(trainer))
+    (folder / "trainer.pickle").write_bytes(packed(trainer))
     executor = submitit.AutoExecutor(folder, cluster, slurm_max_num_timeout=MOST_REQUEUES)
     exports = [f"export {name}={value}" for name, value in WORKER_ENVIRONMENT.items()]
     executor.update_parameters(**parameters, slurm_setup=exports)

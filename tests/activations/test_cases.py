@@ -154,3 +154,23 @@ def test_a_wrong_parameter_gradient_is_caught():
 
     with pytest.raises(ValueError, match=r"theta gradient .* index = 2"):
         actlib.check_gradients(Wrong())
+
+
+@pytest.mark.parametrize("jit_compile", [False, True])
+def test_inside_a_recurrent_loop_it_trains_like_stock_keras(jit_compile):
+    x, weights = np.random.default_rng(0).normal(size=(37, 4, 3)), []
+    for activation in (actlib.ELU(), "elu"):
+        keras.utils.set_random_seed(0)
+        model = keras.Sequential([keras.Input((4, 3)), keras.layers.SimpleRNN(2, activation)])
+        model.compile("sgd", "mse", jit_compile=jit_compile)
+        model.fit(x, x[:, 0, :2], batch_size=35, verbose=0, shuffle=False)
+        weights.append(model.get_weights()[1])
+    np.testing.assert_allclose(*weights, atol=1e-6)
+
+
+def test_jacobians_can_be_taken():
+    x = tf.constant([[-1.0, 2.0]])
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = actlib.ELU()(x)
+    np.testing.assert_allclose(tape.batch_jacobian(y, x), [np.diag([np.exp(-1), 1])], 1e-6)

@@ -10,8 +10,12 @@ import pytest
 import tensorflow as tf
 
 import actlib
+from actlib.data.feeds import Arrays
 from actlib.own import arrays, streams
 from actlib.own.objective import Choices
+from actlib.own.task import OwnTask
+from actlib.settings import Training
+from actlib.tasks.task import Data
 
 X = np.random.default_rng(0).normal(size=(200, 3)).astype("float32")
 Y = (X[:, 0] > 0).astype("int64")
@@ -150,3 +154,22 @@ def test_named_losses_and_metrics_do_not_broadcast_a_column():
 def test_a_loss_that_does_not_fit_is_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         objective(*arguments)
+
+
+def test_probabilities_are_recognised_behind_a_reshape_and_under_an_own_loss():
+    model = keras.Sequential([keras.layers.Dense(1, actlib.Sigmoid()), keras.layers.Flatten()])
+    assert not Choices.of(None, None, None, None).objective(model, model(X), Y).loss.from_logits
+    assert objective(3, "softmax", Y, loss=lambda y, p: -p[:, 0])[0].metric.name == "accuracy"
+    assert [objective(1, "sigmoid", Y, metric=keras.metrics.AUC())[0].metric.name for _ in range(2)] == ["auc"] * 2
+
+
+def test_a_base_model_that_the_builder_refers_to_starts_every_run_untrained():
+    base = keras.Sequential([keras.Input((3,)), keras.layers.Dense(2)])
+    build = cloudpickle.dumps(lambda activation: keras.Sequential([base, activation(), keras.layers.Dense(1)]))
+    splits, choices = arrays.split(Arrays(X, Y), None, None), Choices.of(None, None, None, None)
+    task = OwnTask(Training(), Data("", ""), 1, build, splits, Y, choices)
+    first = task.learner("elu", 0)
+    first.begin(0)
+    list(first.train(0))
+    assert (first.model.get_weights()[0] != base.get_weights()[0]).any()
+    np.testing.assert_array_equal(task.learner("elu", 1).model.get_weights()[0], base.get_weights()[0])

@@ -239,3 +239,11 @@ def test_a_model_that_holds_code_is_not_loaded(cli, finished, tmp_path):
     shutil.copytree(finished[0] / "relu/seed0", tmp_path / "run")
     keras.Sequential([keras.Input((28, 28)), keras.layers.Lambda(lambda x: x)]).save(tmp_path / "run/best.keras")
     assert "holds code" in cli("predict", "run", finished[0] / "figures/cost.png", status=2).err
+
+
+def test_bfloat16_trains_and_warns_where_the_processor_lacks_it(cli, monkeypatch, options, tmp_path):
+    monkeypatch.setattr("actlib.hardware.has_bfloat16", lambda: False)
+    assert "no bfloat16" in cli("run", "table2", *options, "--only", "gelu", "--precision", "bfloat16").err
+    run = tmp_path / "runs/table2/gelu/seed0"
+    assert json.loads((run / "result.json").read_text())["metrics"]["test_accuracy"] > 80
+    assert keras.saving.load_model(run / "best.keras").get_layer("hidden1").compute_dtype == "bfloat16"
