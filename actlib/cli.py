@@ -60,6 +60,10 @@ def main(arguments: Sequence[str] | None = None, experiment: Any = None) -> None
         _fail("Stopped. The same command will go on from here.", 128 + (interruption.args or [signal.SIGINT])[0])
 
 
+def load_experiment(name: str) -> Any:
+    return import_module(f"actlib.experiments.{EXPERIMENTS[name]}").EXPERIMENT
+
+
 def _interrupt(number: int, frame: object) -> NoReturn:
     raise KeyboardInterrupt(number)
 

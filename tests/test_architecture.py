@@ -17,10 +17,10 @@ ORDER = [
     ["study"],
     ["report"],
     ["own", "cli"],
-    ["commands"],
+    ["commands", "bench"],
     ["data_prep"],
     ["experiments"],
-    ["bench", "__main__"],
+    ["__main__"],
 ]
 RANK = {part: rank for rank, line in enumerate(ORDER) for part in line} | {"__init__": -1}
 SOURCES = sorted(file for folder in ("actlib", "data_prep", "experiments") for file in (ROOT / folder).rglob("*.py"))

@@ -50,11 +50,11 @@ class Fused:
         def activate(x: tf.Tensor, *theta: tf.Tensor) -> tuple[tf.Tensor, Callable[..., Any]]:
             def gradient(upstream: tf.Tensor) -> list[tf.Tensor]:
                 of_x, *of_theta = self.backward([layout.flatten(x), layout.flatten(upstream)], list(theta))
-                return [layout.restore(of_x), *of_theta]
+                return [layout.restore(of_x, upstream), *of_theta]
 
             # Hidden from the tape, which would make the kernel write out every intermediate for autodiff.
             (y,) = self.forward([tf.stop_gradient(layout.flatten(x))], [tf.stop_gradient(t) for t in theta])
-            return layout.restore(y), gradient
+            return layout.restore(y, x), gradient
 
         return activate(x, *theta)
 
@@ -65,6 +65,9 @@ class Fused:
             if len(self.eager_sizes) < EXACT_EAGER_SIZES:
                 self.eager_sizes.add(shape.num_elements())
             return None if shape.num_elements() in self.eager_sizes else narrowest
+        # In a step that is compiled whole, padding saves nothing, and inside a loop XLA cannot work it out.
+        if tf.__internal__.get_enclosing_xla_context():
+            return None
         known = takewhile(bool, reversed(shape.as_list() if shape.rank else []))
         return None if shape.is_fully_defined() else max(math.prod(known), narrowest)
 
@@ -88,7 +91,6 @@ class _Layout:
 
     def __init__(self, x: tf.Tensor, flat: list[int], width: int | None) -> None:
         self.flat, self.static = flat, x.shape
-        self.shape = x.shape if x.shape.is_fully_defined() else tf.shape(x)
         self.padding = None
         if width:
             with tf.device("CPU"):  # A size that is worked out on a GPU has to be waited for.
@@ -101,8 +103,9 @@ class _Layout:
         tensor = tf.reshape(tensor, self.flat)
         return tensor if self.padding is None else tf.pad(tensor, self.padding)
 
-    def restore(self, tensor: tf.Tensor) -> tf.Tensor:
-        tensor = tf.reshape(tensor if self.padding is None else tensor[: self.length], self.shape)
+    def restore(self, tensor: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
+        shape = self.static if self.static.is_fully_defined() else tf.shape(like)
+        tensor = tf.reshape(tensor if self.padding is None else tensor[: self.length], shape)
         tensor.set_shape(self.static)
         return tensor
 

@@ -17,15 +17,15 @@ from .race import HAS_TORCH, Line, Options
 
 # Each is the function of that name in the module.
 BENCHMARKS = {
-    "start": "start",
-    "activations": "activations",
-    "table1": "mlp",
-    "table2": "mlp",
-    "compare": "own",
-    "cnn": "cnn",
-    "audio": "audio",
-    "zuco": "zuco",
-    "eeg": "eeg",
+    "start": "bench.start",
+    "activations": "bench.activations",
+    "table1": "bench.mlp",
+    "table2": "bench.mlp",
+    "compare": "bench.own",
+    "cnn": "bench.cnn",
+    "audio": "data_prep.bench.audio",
+    "zuco": "data_prep.bench.zuco",
+    "eeg": "bench.eeg",
 }
 
 
@@ -38,7 +38,7 @@ def main(options: Namespace) -> None:
     for name in options.names or BENCHMARKS:
         say(f"Measuring {name}")
         with tempfile.TemporaryDirectory() as scratch:
-            measure = getattr(import_module(f"actlib.bench.{BENCHMARKS[name]}"), name)
+            measure = getattr(import_module(f"actlib.{BENCHMARKS[name]}"), name)
             lines += measure(Options(Path(scratch), options.repeats, options.scale))
 
     machine = f"{hardware.processor()}, {hardware.cores()} cores, {hardware.memory():.0f} GiB"

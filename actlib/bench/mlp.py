@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from actlib.cli import load_experiment
 from actlib.data import mnist
 from actlib.data.feeds import Arrays
-from actlib.experiments import table1_mlp_widths, table2_mlp_activations
 from actlib.settings import Training
 
 from .race import HAS_TORCH, Contender, Line, Options, Turns, race, run_python
@@ -22,11 +22,11 @@ PROOF_STEPS = 8
 
 
 def table1(options: Options) -> Iterator[Line]:
-    return _table("table1", "Table I", [f"{widths}+relu" for widths in table1_mlp_widths.PAPER], options)
+    return _table("table1", "Table I", [f"{widths}+relu" for widths in load_experiment("table1").rows], options)
 
 
 def table2(options: Options) -> Iterator[Line]:
-    return _table("table2", "Table II", [f"2048-2048-512+{name}" for name in table2_mlp_activations.PAPER], options)
+    return _table("table2", "Table II", [f"2048-2048-512+{name}" for name in load_experiment("table2").rows], options)
 
 
 def _table(name: str, title: str, rows: list[str], options: Options) -> Iterator[Line]:

@@ -4,10 +4,9 @@ import dataclasses
 import re
 import shlex
 from argparse import Namespace
-from importlib import import_module
 from pathlib import Path
 
-from actlib.cli import EXPERIMENTS
+from actlib.cli import load_experiment
 from actlib.console import say
 from actlib.errors import UserError
 from actlib.settings import Training, change, given
@@ -22,7 +21,7 @@ from . import names
 def main(options: Namespace) -> None:
     experiment: Experiment = options.experiment
     if isinstance(experiment, str):
-        experiment = import_module(f"actlib.experiments.{EXPERIMENTS[experiment]}").EXPERIMENT
+        experiment = load_experiment(experiment)
     settings = experiment.quick_settings if options.quick else experiment.settings
     settings = change(settings, options.set + given(options, Training))
     activations, registrations = names.activations(options.activations)

@@ -9,9 +9,9 @@ import scipy.io
 from hypothesis import given
 from hypothesis import strategies as st
 
-from actlib.bench.matlab_files import write_mat
 from actlib.data.recordings import Recording, read_recordings
 from actlib.data.records import Records
+from actlib.data_prep.bench.matlab_files import write_mat
 from actlib.data_prep.matlab import BadFile
 from actlib.data_prep.word_means import read_file
 from actlib.data_prep.zuco_records import split_recordings

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from actlib.bench.matlab_files import write_mat
+from actlib.data_prep.bench.matlab_files import write_mat
 from actlib.experiments import eeg_bleu_rouge, table1_mlp_widths, table2_mlp_activations, table6_cnn_activations
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import soundfile
 
-from .race import Contender, Line, Options, Turns, race
+from actlib.bench.race import Contender, Line, Options, Turns, race
 
 RATE = 48_000
 

@@ -10,11 +10,11 @@ import h5py
 import numpy as np
 import scipy.io
 
+from actlib.bench.race import Contender, Line, Options, Turns, race
 from actlib.data_prep.word_means import read_file
 from actlib.data_prep.zuco import Selection, prepare
 
 from .matlab_files import write_mat
-from .race import Contender, Line, Options, Turns, race
 
 FILES = 4
 

@@ -1,0 +1,1 @@
+"""The preps' lines of `actlib bench`."""
