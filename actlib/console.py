@@ -8,8 +8,16 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 
 def console() -> Console:
-    # No markup, so that a name such as [bold] stays text.
-    return Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True, force_jupyter=False)
+    # No markup, so that a name such as [bold] stays text. A notebook claims to be a terminal, but cannot redraw lines.
+    return Console(
+        stderr=True,
+        markup=False,
+        highlight=False,
+        emoji=False,
+        soft_wrap=True,
+        force_terminal=sys.stderr.isatty(),
+        force_jupyter=False,
+    )
 
 
 def say(message: str) -> None:
@@ -20,9 +28,13 @@ def progress_bars() -> Progress:
     """Bars with the time left, which vanish when done. Where there is no terminal they print nothing."""
     screen = console()
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
-    live = screen.is_terminal
     return Progress(
-        *columns, console=screen, transient=True, disable=not live, refresh_per_second=2, speed_estimate_period=3600
+        *columns,
+        console=screen,
+        transient=True,
+        disable=not screen.is_terminal,
+        refresh_per_second=2,
+        speed_estimate_period=3600,
     )
 
 
