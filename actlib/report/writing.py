@@ -33,7 +33,9 @@ def write_report(folder: Path) -> Sweep:
     with FileLock(folder / LOCK):
         sweep = Sweep.read(folder)
         shown, paragraphs = tables(sweep), [verdict(sweep), *notes(sweep)]
-        heading = title(sweep) + " (quick trial)" * sweep.study.quick
+        # A figure travels without the notes, so it says by itself how long the runs were.
+        trial = "quick trial, " * sweep.study.quick
+        heading = f"{title(sweep)} ({trial}epochs: {sweep.study.settings['epochs']})"
         with house_style():
             pictures = [
                 (

@@ -15,7 +15,9 @@ def write_runs(out, scores, metric="test_accuracy", extra=lambda row: {}, planne
     """Run folders with made-up scores by row and seed. None is a diverged run."""
     layout = Layout("Made up", {"Scores": [metric]}, metric, next(iter(scores)), **layout)
     seeds = {row: list(range(planned or len(values))) for row, values in scores.items()}
-    enrol(out, Study("made up", {"note": HOSTILE}, Data(HOSTILE, "0"), layout, seeds, [f"actlib {HOSTILE}"]))
+    enrol(
+        out, Study("made up", {"epochs": 2, "note": HOSTILE}, Data(HOSTILE, "0"), layout, seeds, [f"actlib {HOSTILE}"])
+    )
     for row, values in scores.items():
         for seed, value in enumerate(values):
             (folder := out / row / f"seed{seed}").mkdir(parents=True)

@@ -1,7 +1,7 @@
 """`actlib run` as a user meets it, on a small MLP."""
 
+import contextlib
 import json
-import os
 import random
 import shutil
 import signal
@@ -96,8 +96,9 @@ def test_after_every_kind_of_stop_the_command_ends_with_the_same_numbers(finishe
         time.sleep(moments.uniform(0, 0.05))
         if stop == "workers":
             while command.poll() is None:
-                for worker in command.children():
-                    os.kill(worker.pid, signal.SIGKILL)
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    for worker in command.children():
+                        worker.kill()
                 time.sleep(0.2)
         else:
             command.send_signal(stop)
