@@ -16,7 +16,7 @@ from actlib.storage import whole
 
 from .diagnostics import Probe, Reading
 from .learner import Scores
-from .update import compiled_update
+from .update import compiled_update, fastest_adam
 
 RESAMPLES = 100
 
@@ -36,7 +36,7 @@ class Objective:
         """The first paper's Eq. 14, with Adam."""
         accuracy = keras.metrics.SparseCategoricalAccuracy("accuracy", "float32")
         loss = keras.losses.SparseCategoricalCrossentropy(dtype="float32")
-        return cls(loss, accuracy, keras.optimizers.Adam(learning_rate), l2=l2)
+        return cls(loss, accuracy, fastest_adam(learning_rate), l2=l2)
 
 
 class Supervised:

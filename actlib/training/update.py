@@ -6,6 +6,18 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from actlib import hardware
+
+
+def fastest_adam(learning_rate: float) -> keras.Optimizer:
+    """XLA's three passes win only where they are spread over more than two cores, or run on a GPU."""
+    threads = tf.config.threading.get_intra_op_parallelism_threads() or hardware.cores()
+    if threads > 2 or tf.config.get_visible_devices("GPU"):
+        return keras.optimizers.Adam(learning_rate)
+    from .adam import OnePassAdam
+
+    return OnePassAdam(learning_rate)
+
 
 def compiled_update(optimizer: keras.Optimizer, variables: Sequence[Any], l2: float = 0) -> Callable[[list], None]:
     """A function that applies gradients, with that of (l2 / 2) * |variables|**2 added on the way.
@@ -14,6 +26,8 @@ def compiled_update(optimizer: keras.Optimizer, variables: Sequence[Any], l2: fl
     it into the optimiser's own. The forward and backward passes stay outside XLA, which is slower than TensorFlow's
     kernels at convolutions and bfloat16 on a CPU.
     """
+    if hasattr(optimizer, "in_place_update"):
+        return optimizer.in_place_update(variables, l2)
     optimizer.build(variables)
 
     @tf.function(jit_compile=True, autograph=False)
