@@ -132,7 +132,10 @@ def _parser() -> Parser:
 
     bench = add(commands, "bench", "bench.command", "measure speed, each time beside its baseline")
     bench.add_argument(
-        "names", nargs="*", metavar="NAME", help="start activations table1 table2 compare cnn audio zuco eeg (all)"
+        "names",
+        nargs="*",
+        metavar="NAME",
+        help="start activations table1 table2 steps compare cnn audio zuco eeg (all)",
     )
     bench.add_argument("--repeats", type=_count, default=3, metavar="N", help="turns that each side takes (3)")
     bench.add_argument("--scale", type=float, default=1.0, metavar="X", help="multiplies the amount of data (1)")

@@ -20,15 +20,23 @@ def whole(path: Path) -> Iterator[Path]:
     """A path to write to, which becomes `path` once the block succeeds. The caller holds the folder's lock."""
     draft = path.with_name(f".draft.{path.name}")  # The suffix stays, because Keras and matplotlib go by it.
     try:
-        yield draft
-        with draft.open("r+b") as file:
-            os.fsync(file.fileno())
-        draft.replace(path)
+        with writing_to(path):
+            yield draft
+            with draft.open("r+b") as file:
+                os.fsync(file.fileno())
+            draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing_to(path: Path) -> Iterator[None]:
+    """Names the path in errors that name none, such as that of a full disk."""
+    try:
+        yield
     except OSError as error:
         error.filename = error.filename or str(path)
         raise
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:

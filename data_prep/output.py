@@ -13,7 +13,7 @@ from actlib.console import say
 from actlib.data.feeds import SPLITS
 from actlib.data.records import MANIFEST, Records
 from actlib.errors import UserError
-from actlib.storage import fingerprint, read_json, write_json
+from actlib.storage import fingerprint, read_json, write_json, writing_to
 
 STAGE = ".actlib-stage"
 JOURNAL = ".actlib-journal.json"  # Names our files while the manifest that would name them is absent.
@@ -42,7 +42,7 @@ def publish(out: Path, kind: str, recipe: str, build: Callable[[Path], Manifest]
         return current
     if out.exists() and not out.is_dir():
         raise UserError(f"{out} is a file. OUT must be a folder.")
-    with _claimed(out):
+    with _claimed(out), writing_to(out):
         shutil.rmtree(stage, ignore_errors=True)  # Left by a prep that was killed.
         if current := _current(out, kind, recipe):
             (out / JOURNAL).unlink(missing_ok=True)
@@ -56,9 +56,6 @@ def publish(out: Path, kind: str, recipe: str, build: Callable[[Path], Manifest]
             manifest["files"] = sorted(file.name for file in stage.iterdir())
             _refuse_foreign(out, ours, manifest["files"])
             _swap_in(out, ours, manifest)
-        except OSError as error:
-            error.filename = error.filename or str(out)
-            raise
         finally:
             shutil.rmtree(stage, ignore_errors=True)
     return manifest

@@ -23,7 +23,7 @@ from actlib.study.store import RESULT
 from .logmel import FrontEnd, LogMel
 from .matlab import BadFile
 from .sound import BadClip, blocks, inspect
-from .word_means import read_file
+from .zuco_files import read_files
 
 PATCHES_AT_ONCE = 64
 
@@ -83,11 +83,10 @@ def _zuco(run: Path, result: dict[str, Any], files: list[Path]) -> Lines:
     model = build_decoder(settings, result["row"], described(run))
     model.load_weights(run)
     yield "file", "prediction", "reference"
-    for file in files:
-        try:
-            recordings, _ = read_file(file)
-        except BadFile as reason:
-            raise UserError(f"{file} cannot be decoded: {reason}.") from reason
+    for file, reading in zip(files, read_files(files), strict=True):
+        if isinstance(reading, BadFile):
+            raise UserError(f"{file} cannot be decoded: {reading}.")
+        recordings = reading.recordings
         texts = model.decode([standardised(recording.eeg, settings.max_words) for recording in recordings])
         yield from ((str(file), text, recording.text) for text, recording in zip(texts, recordings, strict=True))
 

@@ -1,8 +1,8 @@
 """One ZuCo file as recordings: each fixated word's raw EEG, averaged per electrode."""
 
-import re
 from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,8 +10,14 @@ from actlib.data.recordings import ELECTRODES, Recording
 
 from .matlab import BadFile, Word, read_sentences
 
-FILE_NAME = re.compile(r"results(?P<subject>[A-Z0-9]+)_(?P<task>SR|NR|TSR)\.mat", re.IGNORECASE)
+LARGEST_SAMPLE = np.finfo(np.float32).max
 MISPRINTS = {"emp11111ty": "empty", "film.1": "film."}
+
+
+class Reading(NamedTuple):
+    recordings: list[Recording]
+    dropped: Counter[str]
+    """Counts by reason."""
 
 
 def mended(text: str) -> str:
@@ -20,8 +26,7 @@ def mended(text: str) -> str:
     return " ".join(text.split())
 
 
-def read_file(path: Path, subject: str = "", task: str = "") -> tuple[list[Recording], Counter[str]]:
-    """The file's usable sentences, and counts of what was dropped, by reason."""
+def read_file(path: Path) -> Reading:
     recordings, dropped = [], Counter[str]()
     for sentence in read_sentences(path):
         if not sentence.words or not sentence.text.strip():
@@ -30,10 +35,10 @@ def read_file(path: Path, subject: str = "", task: str = "") -> tuple[list[Recor
         means = [(word, _mean(word, dropped)) for word in sentence.words]
         if kept := [(mended(word.text), mean) for word, mean in means if mean is not None]:
             words, eeg = zip(*kept, strict=True)
-            recordings.append(Recording(np.array(eeg, np.float32), list(words), mended(sentence.text), subject, task))
+            recordings.append(Recording(np.array(eeg, np.float32), list(words), mended(sentence.text)))
         else:
             dropped["sentences with no usable word"] += 1
-    return recordings, dropped
+    return Reading(recordings, dropped)
 
 
 def _mean(word: Word, dropped: Counter[str]) -> np.ndarray | None:
@@ -50,10 +55,13 @@ def _mean(word: Word, dropped: Counter[str]) -> np.ndarray | None:
                 f"a fixation on {word.text!r} is {fixation.dtype} {fixation.shape}, not {ELECTRODES} x samples"
             )
         # Samples past float32's range count as not finite, since the records could not hold their mean.
-        with np.errstate(all="ignore"):
-            valid = np.isfinite(fixation.astype(np.float32, copy=False))
-        sums += (fixation if valid.all() else np.where(valid, fixation, 0)).sum(1, np.float64)
-        counts += fixation.shape[1] if valid.all() else valid.sum(1)
+        if fixation.min() >= -LARGEST_SAMPLE and fixation.max() <= LARGEST_SAMPLE:
+            sums += fixation.sum(1, np.float64)
+            counts += fixation.shape[1]
+        else:
+            valid = np.abs(fixation) <= LARGEST_SAMPLE
+            sums += np.where(valid, fixation, 0).sum(1, np.float64)
+            counts += valid.sum(1)
     if not counts.all():
         dropped["words with no valid sample at some electrode"] += 1
         return None

@@ -1,16 +1,15 @@
 """`actlib prep zuco`: ZuCo's .mat files, or simulated EEG, to one vector a word."""
 
-import os
 import shlex
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from actlib.console import progress_bars, say
-from actlib.errors import UserError, unknown
+from actlib.console import say
+from actlib.errors import UserError
 from actlib.report.markup import Table, plain_text
 from actlib.settings import Settings, change, given, within
 from actlib.sheets import read_sheet
@@ -18,10 +17,10 @@ from actlib.sheets import read_sheet
 from .matlab import BadFile
 from .output import Manifest, publish, recipe, refuse_bad
 from .simulated_eeg import made_up_sentences, scrambled, simulate
-from .word_means import FILE_NAME, mended, read_file
+from .word_means import mended
+from .zuco_files import find_files, read_files
 from .zuco_records import Splits, split_recordings, write_records
 
-TASKS = ("SR", "NR", "TSR")
 # Files by task and the subjects' first letter, which is Z in ZuCo 1.0 and Y in 2.0.
 PAPERS_FILES = {("SR", "Z"): 12, ("NR", "Z"): 12, ("NR", "Y"): 18}
 MOST_SIMULATED_WORDS = 10_000_000
@@ -66,18 +65,17 @@ def main(options: Namespace) -> None:
 
 
 def prepare(source: Path, out: Path, selection: Selection, skip_bad: bool = False) -> Manifest:
-    """Bring `out` up to date with the .mat files in or below the source, which are read one at a time."""
-    files = _find(source, selection)
+    """Bring `out` up to date with the .mat files in or below the source."""
+    files = find_files(source, selection.tasks)
 
     def build(folder: Path) -> Manifest:
         recordings, dropped, bad = [], {}, {}
-        with progress_bars() as bars:
-            for (subject, task), path in bars.track(files.items(), description="Reading"):
-                try:
-                    kept, dropped[f"{subject} {task}"] = read_file(path, subject, task)
-                    recordings += kept
-                except BadFile as reason:
-                    bad[path.name] = str(reason)
+        for ((subject, task), path), reading in zip(files.items(), read_files(list(files.values())), strict=True):
+            if isinstance(reading, BadFile):
+                bad[path.name] = str(reading)
+            else:
+                recordings += [replace(recording, subject=subject, task=task) for recording in reading.recordings]
+                dropped[f"{subject} {task}"] = reading.dropped
         refuse_bad(bad, "files", skip_bad)
         is_papers = not bad and Counter((task, subject[0]) for subject, task in files) == PAPERS_FILES
         notes = [f"Unreadable files left out: {len(bad)}."] * bool(bad)
@@ -139,27 +137,6 @@ def _write(splits: Splits, folder: Path, settings: Settings, notes: list[str]) -
         leak = f"{manifest['leaked']:,} of the {manifest['distinct_sentences']['test']:,} test sentences"
         notes = [*notes, f"The split is pooled: {leak} were also trained on, so the scores reward memory."]
     return {"notes": notes, "settings": asdict(settings), "kept": kept, **manifest}
-
-
-def _find(source: Path, selection: Selection) -> dict[tuple[str, str], Path]:
-    """Each subject's and task's file. Folders get renamed, so only the files' names count."""
-    tasks = [task.strip().upper() for task in selection.tasks.split(",")]
-    for task in set(tasks) - set(TASKS):
-        raise unknown("task", task, TASKS)
-    if not source.is_dir():
-        raise UserError(f"{source} is not a folder. Give the folder of .mat files, or a CSV file with --simulate.")
-    files: dict[tuple[str, str], Path] = {}
-    for path in sorted(Path(folder, name) for folder, _, names in os.walk(source, followlinks=True) for name in names):
-        if not (match := FILE_NAME.fullmatch(path.name)):
-            if path.name.lower().startswith("results") and ".mat" in path.name.lower():
-                say(f"Passing over {path}: its name is not results<SUBJECT>_<SR|NR|TSR>.mat.")
-        elif (key := (match["subject"].upper(), match["task"].upper()))[1] in tasks and files.setdefault(
-            key, path
-        ) != path:
-            raise UserError(f"{files[key]} and {path} are the same subject and task. Keep one of them under SRC.")
-    if not files:
-        raise UserError(f"{source} has no file named results<SUBJECT>_<{'|'.join(tasks)}>.mat in or below it.")
-    return dict(sorted(files.items()))
 
 
 def _table(manifest: Manifest) -> Table:

@@ -26,8 +26,8 @@ class Activation(keras.layers.Layer):
     theta_gradient: Callable[..., tf.Tensor]
     branches = True
     """Off for a formula that passes NaN on by itself, which spares it a check."""
-    compiles = True
-    """Off only for a formula that is one operation each way."""
+    compiles = (True, True)
+    """The value and the derivative. Off only where TensorFlow has a kernel that is faster than XLA's."""
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)

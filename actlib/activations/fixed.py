@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from .base import Activation, finite
 from .registry import builtin
-from .special import normal_cdf
+from .special import expm1_below_0, log1p_to_1, normal_cdf
 
 
 def _negative_part(x: tf.Tensor) -> tf.Tensor:
@@ -40,7 +40,7 @@ class ELU(Activation):
         self.alpha = finite("alpha", alpha)
 
     def value(self, x: tf.Tensor) -> tf.Tensor:
-        return self.scale * tf.where(x > 0, x, self.alpha * tf.math.expm1(_negative_part(x)))
+        return self.scale * tf.where(x > 0, x, self.alpha * expm1_below_0(_negative_part(x)))
 
     def derivative(self, x: tf.Tensor) -> tf.Tensor:
         # From x, not from the output: y + alpha rounds to 0 in the far tail.
@@ -112,6 +112,7 @@ class Tanh(Activation):
     """Hyperbolic tangent."""
 
     branches = False
+    compiles = (False, True)
 
     def value(self, x: tf.Tensor) -> tf.Tensor:
         return tf.tanh(x)
@@ -170,7 +171,7 @@ class Sine(Activation):
     """sin(x)."""
 
     branches = False
-    compiles = False  # XLA takes sines one at a time on a CPU, at a sixth of the speed of TensorFlow's own kernel.
+    compiles = (False, False)  # XLA takes sines one at a time on a CPU, at a sixth of the speed.
 
     def value(self, x: tf.Tensor) -> tf.Tensor:
         return tf.sin(x)
@@ -206,16 +207,17 @@ class Mish(Activation):
     """x * tanh(softplus(x))."""
 
     def value(self, x: tf.Tensor) -> tf.Tensor:
-        return x * self._gate(x)
+        _, n = self._powers(x)
+        return tf.where(x < 20, x * (n / (n + 2)), x)
 
     def derivative(self, x: tf.Tensor) -> tf.Tensor:
-        gate = self._gate(x)
-        return gate + x * (1 - gate * gate) * tf.sigmoid(x)
+        e, n = self._powers(x)
+        return tf.where(x < 20, (n * (n + 2) + 4 * e * (e + 1) * tf.minimum(x, 20)) / tf.square(n + 2), tf.ones_like(x))
 
-    def _gate(self, x: tf.Tensor) -> tf.Tensor:
-        # tanh(log(1 + e)) with one exponential. From 20 on it is 1 even in float64, and e * e would overflow.
+    def _powers(self, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        # tanh(softplus(x)) is n / (n + 2). From 20 on that is 1 even in float64, and n * n would soon overflow.
         e = tf.exp(tf.minimum(x, 20))
-        return tf.where(x < 20, e * (e + 2) / (e * (e + 2) + 2), tf.ones_like(x))
+        return e, e * (e + 2)
 
 
 @builtin("softplus")
@@ -223,7 +225,7 @@ class Softplus(Activation):
     """log(1 + exp(x))."""
 
     def value(self, x: tf.Tensor) -> tf.Tensor:
-        return tf.maximum(x, 0) + tf.math.log1p(tf.exp(-tf.abs(x)))
+        return tf.maximum(x, 0) + log1p_to_1(tf.exp(-tf.abs(x)))
 
     def derivative(self, x: tf.Tensor) -> tf.Tensor:
         return tf.sigmoid(x)

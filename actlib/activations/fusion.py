@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable
+from functools import partial
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -18,6 +19,8 @@ Kernel = Callable[[list[tf.Tensor], list[tf.Tensor]], list[tf.Tensor]]
 # octave. The usual batch sizes (32, 100, 128...) are among them, and are not copied.
 SIZES_PER_OCTAVE = 16
 EXACT_EAGER_SIZES = 16
+# Up to this many values, calling a compiled kernel costs more than it saves.
+MOST_UNCOMPILED = 4096
 
 
 class Fused:
@@ -39,21 +42,25 @@ class Fused:
         self.flat = [-1, layer.channels] if layer.channels else [-1]
         flat = tf.TensorSpec([None, *self.flat[1:]], dtype)
         theta = [] if layer.theta is None else [tf.TensorSpec(layer.theta.shape, layer.theta.dtype)]
-        options = {"autograph": False, "jit_compile": layer.compiles or None}
-        self.forward: Kernel = tf.function(self._forward, [[flat], theta], **options)
-        self.backward: Kernel = tf.function(self._backward, [[flat, flat], theta], **options)
+        forward, backward = layer.compiles
+        forward |= backward and dtype.size == 2  # Uncompiled, half precision's two casts are two more passes.
+        kernel = partial(tf.function, autograph=False)
+        self.forward: Kernel = kernel(self._forward, [[flat], theta], jit_compile=forward or None)
+        self.backward: Kernel = kernel(self._backward, [[flat, flat], theta], jit_compile=backward or None)
 
     def __call__(self, x: tf.Tensor, *theta: tf.Tensor) -> tf.Tensor:
-        layout = _Layout(x, self.flat, self._varying_width(x.shape))
+        is_small = x.shape.is_fully_defined() and x.shape.num_elements() <= MOST_UNCOMPILED
+        forward, backward = (self._forward, self._backward) if is_small else (self.forward, self.backward)
+        layout = _Layout(x, self.flat, None if is_small else self._varying_width(x.shape))
 
         @tf.custom_gradient
         def activate(x: tf.Tensor, *theta: tf.Tensor) -> tuple[tf.Tensor, Callable[..., Any]]:
             def gradient(upstream: tf.Tensor) -> list[tf.Tensor]:
-                of_x, *of_theta = self.backward([layout.flatten(x), layout.flatten(upstream)], list(theta))
+                of_x, *of_theta = backward([layout.flatten(x), layout.flatten(upstream)], list(theta))
                 return [layout.restore(of_x, upstream), *of_theta]
 
             # Hidden from the tape, which would make the kernel write out every intermediate for autodiff.
-            (y,) = self.forward([tf.stop_gradient(layout.flatten(x))], [tf.stop_gradient(t) for t in theta])
+            (y,) = forward([tf.stop_gradient(layout.flatten(x))], [tf.stop_gradient(t) for t in theta])
             return layout.restore(y, x), gradient
 
         return activate(x, *theta)

@@ -1,4 +1,4 @@
-"""Polynomials, and the normal distribution function built on one."""
+"""Special functions, in forms that compile to fast code and export to TFLite."""
 
 import math
 from collections.abc import Sequence
@@ -14,6 +14,20 @@ def horner(x: tf.Tensor, coefficients: Sequence[Any]) -> tf.Tensor:
     for coefficient in reversed(coefficients[:-1]):
         total = total * x + coefficient
     return total
+
+
+def expm1_below_0(x: tf.Tensor) -> tf.Tensor:
+    """exp(x) - 1 for x <= 0. XLA's own works out both a tanh and an exp."""
+    tanh = tf.tanh(x / 2)
+    return 2 * tanh / (1 - tanh)
+
+
+def log1p_to_1(x: tf.Tensor) -> tf.Tensor:
+    """log(1 + x) for x from 0 to 1, as the series of 2 * atanh(x / (2 + x)). XLA's own takes twice as long."""
+    if x.dtype == tf.float64:
+        return tf.math.log1p(x)
+    ratio = x / (2 + x)
+    return ratio * horner(ratio * ratio, [2 / odd for odd in range(1, 15, 2)])
 
 
 def normal_cdf(x: tf.Tensor) -> tf.Tensor:

@@ -8,7 +8,7 @@ import numpy as np
 
 from actlib.data.feeds import Arrays
 from actlib.settings import Training
-from actlib.study.pool import WORKER_ENVIRONMENT
+from actlib.workers.pool import WORKER_ENVIRONMENT
 
 from .race import Contender, Line, Options, Turns, race
 

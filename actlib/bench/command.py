@@ -21,6 +21,7 @@ BENCHMARKS = {
     "activations": "bench.activations",
     "table1": "bench.mlp",
     "table2": "bench.mlp",
+    "steps": "bench.steps",
     "compare": "bench.own",
     "cnn": "bench.cnn",
     "audio": "data_prep.bench.audio",

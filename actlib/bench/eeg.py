@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from actlib.study.pool import WORKER_ENVIRONMENT
 from actlib.tasks.eeg import EegSettings, build_decoder
+from actlib.workers.pool import WORKER_ENVIRONMENT
 
 from .race import HAS_TORCH, Contender, Line, Options, Turns, race
 

@@ -48,28 +48,35 @@ def _table(name: str, title: str, rows: list[str], options: Options) -> Iterator
     yield from (Line(title, ours, torch, 1.25) for ours, torch in zip(others, others[2:], strict=False))
 
 
-def proof_inputs(data: Path) -> tuple[list[np.ndarray], Arrays]:
-    """Starting weights and a batch, from which every contender must get the same losses, step after step."""
+def proof_weights(widths: Sequence[int]) -> list[np.ndarray]:
+    """Starting weights from which every contender must get the same losses, step after step."""
     random = np.random.default_rng(0)
-    shapes = [shape for pair in pairwise([784, *PROOF_WIDTHS, 10]) for shape in (pair, pair[1:])]
-    return [random.uniform(-0.1, 0.1, shape).astype("float32") for shape in shapes], mnist.load(data).splits["eva"][
-        :100
-    ]
+    shapes = [shape for pair in pairwise([784, *widths, 10]) for shape in (pair, pair[1:])]
+    return [random.uniform(-0.1, 0.1, shape).astype("float32") for shape in shapes]
 
 
-def _ours(name: str, data: Path, activations: Sequence[str], precision: str) -> tuple[Any, Turns]:
+def tuned_learner(activation: str, widths: Sequence[int], digits: Arrays, settings: Training) -> Any:
     from actlib.activations import maker
     from actlib.models.mlp import mlp
     from actlib.training.precision import use_precision
     from actlib.training.supervised import Objective, Supervised
 
-    use_precision(precision)
-    (weights, batch), losses = proof_inputs(data), []
+    use_precision(settings.precision)
+    model = mlp(maker(activation), widths)
+    model.set_weights(proof_weights(widths))
+    learner = Supervised(model, Objective.of_classifier(1e-3, 1e-4), {"train": digits, "eva": digits}, settings, 0)
+    learner.begin(0)
+    return learner
+
+
+def _proof_batch(data: Path) -> Arrays:
+    return mnist.load(data).splits["eva"][:100]
+
+
+def _ours(name: str, data: Path, activations: Sequence[str], precision: Any) -> tuple[Any, Turns]:
+    batch, losses = _proof_batch(data), []
     for activation in activations:
-        model = mlp(maker(activation), PROOF_WIDTHS)
-        model.set_weights(weights)
-        learner = Supervised(model, Objective.of_classifier(1e-3, 1e-4), {"train": batch, "eva": batch}, Training(), 0)
-        learner.begin(0)
+        learner = tuned_learner(activation, PROOF_WIDTHS, batch, Training(precision=precision))
         losses.append([loss for epoch in range(PROOF_STEPS) for loss in learner.train(epoch)])
     command = ["-m", "actlib", "run", name, "--data", data, "--epochs", 1, "--precision", precision]
     return losses, {"table": lambda: run_python(*command, "--out", tempfile.mkdtemp(dir=data.parent))}
@@ -79,8 +86,6 @@ def _baseline(
     module: str, data: Path, rows: list[str], activations: Sequence[str], precision: str
 ) -> tuple[Any, Turns]:
     script = import_module(f"actlib.bench.{module}")
-    losses = [
-        script.losses(activation, PROOF_WIDTHS, *proof_inputs(data), PROOF_STEPS, precision)
-        for activation in activations
-    ]
+    start = PROOF_WIDTHS, proof_weights(PROOF_WIDTHS), _proof_batch(data)
+    losses = [script.losses(activation, *start, PROOF_STEPS, precision) for activation in activations]
     return losses, {"table": partial(run_python, "-m", script.__name__, data, precision, *rows)}

@@ -1,7 +1,8 @@
 """The MLP tables as a Keras user would write them. As a script: DATA PRECISION ROW..."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import keras
@@ -35,6 +36,10 @@ def losses(activation: str, widths: Sequence[int], weights: list, batch: Arrays,
         found.append(float(keras.losses.SparseCategoricalCrossentropy()(y, model(x))))
         model.train_on_batch(x, y)
     return found
+
+
+def epoch(widths: Sequence[int], digits: Arrays, batch: int) -> Callable[[], object]:
+    return partial(build("relu", widths).fit, *flat(digits), batch, verbose=0)
 
 
 def main(data: str, precision: str, *rows: str) -> None:

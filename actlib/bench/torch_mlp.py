@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from torch.nn import functional
 
 from actlib.data import mnist
 from actlib.data.feeds import Arrays
+
+torch.set_flush_denormal(True)  # As TensorFlow does. L2 drives the weights of dead units towards them.
 
 FUNCTIONS: dict[str, Callable] = {
     "relu": functional.relu,
@@ -41,6 +44,10 @@ class Mlp(torch.nn.Module):
         self.optimizer.step()
         return loss.item()
 
+    def fit(self, x: torch.Tensor, y: torch.Tensor, batch: int) -> None:
+        for chosen in torch.randperm(len(y)).split(batch):
+            self.step(x[chosen], y[chosen])
+
 
 def flat(split: Arrays) -> tuple[torch.Tensor, torch.Tensor]:
     return torch.tensor(split.x).flatten(1) / 255, torch.tensor(split.y).long()
@@ -53,22 +60,19 @@ def losses(activation: str, widths: Sequence[int], weights: list, batch: Arrays,
     return [model.step(*flat(batch)) for _ in range(steps)]
 
 
+def epoch(widths: Sequence[int], digits: Arrays, batch: int) -> Callable[[], object]:
+    return partial(Mlp("relu", widths, "float32").fit, *flat(digits), batch)
+
+
 def main(data: str, precision: str, *rows: str) -> None:
-    torch.set_flush_denormal(True)  # As TensorFlow does. L2 drives the weights of dead units towards them.
     (x, y), *held_out = map(flat, mnist.load(Path(data)).splits.values())
     for row in rows:
         widths, activation = row.split("+")
         model = Mlp(activation, [int(width) for width in widths.split("-")], precision)
-        for batch in torch.randperm(len(y)).split(100):
-            model.step(x[batch], y[batch])
-        with torch.no_grad():
-            print(
-                row,
-                [
-                    (torch.cat([model(part) for part in a.split(400)]).argmax(1) == b).float().mean()
-                    for a, b in held_out
-                ],
-            )
+        model.fit(x, y, 100)
+        for images, labels in held_out:
+            with torch.no_grad():
+                print(row, (torch.cat([model(part) for part in images.split(400)]).argmax(1) == labels).float().mean())
         torch.save(model.state_dict(), Path(data).with_name("torch.pt"))
 
 

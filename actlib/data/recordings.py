@@ -16,8 +16,8 @@ class Recording:
     """Fixated words x electrodes: each word's mean."""
     words: list[str]
     text: str
-    subject: str
-    task: str
+    subject: str = ""
+    task: str = ""
 
 
 def read_recordings(records: Records, split: str) -> list[Recording]:

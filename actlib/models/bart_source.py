@@ -28,17 +28,23 @@ TINY = {
 
 
 def pretrained(name: str) -> Source:
-    """A model from the Hugging Face hub or a folder. Only safetensors are read, and no code from there is run."""
+    """A model from the Hugging Face hub or a folder. No code from there is run.
+
+    Weights are read from safetensors or else, as bart-large has none, from tf_model.h5. Never from PyTorch's pickles.
+    """
     _follow_keras()
     try:
         if (config := AutoConfig.from_pretrained(name, trust_remote_code=False)).model_type != "bart":
             raise ValueError(f"it is a {config.model_type} model")
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False).backend_tokenizer
-        return TFBartForConditionalGeneration.from_pretrained(name, use_safetensors=True), tokenizer
+        # A fine-tuned model's tokenizer comes with the padding and length of its last call.
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        return TFBartForConditionalGeneration.from_pretrained(name), tokenizer
     except (OSError, ValueError, TypeError) as error:  # The last comes from a folder without a vocabulary.
         raise UserError(
             f"BART could not be loaded from {name!r}: {str(error).splitlines()[0].rstrip('.')}. "
-            "Use --set bart= with the name or folder of a BART that has a tokenizer and safetensors weights, "
+            "Use --set bart= with the name or folder of a BART with a tokenizer, and safetensors or tf_model.h5, "
             "such as facebook/bart-base."
         ) from error
 

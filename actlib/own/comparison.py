@@ -27,14 +27,15 @@ from actlib.report.verdict import notes, verdict
 from actlib.report.writing import TEMPLATES, title, write_report
 from actlib.settings import Training
 from actlib.storage import fingerprint
-from actlib.study.pool import packed
 from actlib.study.runner import Dispatch, run_study
 from actlib.study.store import Layout, Study, checked_seeds
 from actlib.tasks.task import Data
+from actlib.workers.pool import packed
 
 from . import arrays, streams
 from .objective import Choices
-from .task import Build, OwnTask, OwnTrainer
+from .task import Build, OwnTask
+from .trainer import OwnTrainer
 
 MEMORY = 3  # GiB that a worker is assumed to need beside its copy of the data.
 

@@ -51,6 +51,8 @@ class Choices:
             raise
         except (ValueError, TypeError) as error:
             raise UserError(f"Keras does not know this loss, metric or optimizer: {error}") from error
+        if optimizer.use_ema:
+            raise UserError("compare keeps each run's best epoch, not an average of its weights. Leave out use_ema.")
         return Objective(loss, metric, optimizer, self._direction(metric.name))
 
     def _direction(self, name: str) -> bool:

@@ -19,7 +19,10 @@ Source: TypeAlias = tf.data.Dataset | Callable[[], tf.data.Dataset]
 
 @dataclass
 class Stream:
-    """The `Feed` of a training pipeline, which is run as it is, with its own batches, shuffling and augmentation."""
+    """The `Feed` of a training pipeline, which is run as it is, with its own batches, shuffling and augmentation.
+
+    It keeps its place from epoch to epoch, so each run needs a copy.
+    """
 
     make: Callable[[int], tf.data.Dataset]
     """From the run's seed."""
@@ -27,7 +30,7 @@ class Stream:
     examples: int
     batch_count: int
     targets: np.ndarray
-    """The distinct ones, or the first batch's if they are not whole numbers."""
+    """The distinct ones if they are classes, or else the first batch's."""
     fingerprint: str
     dataset: tf.data.Dataset | None = field(default=None, init=False)
     passes: int = field(default=0, init=False)
@@ -35,23 +38,21 @@ class Stream:
     @classmethod
     def of(cls, source: Source, batch_size: int) -> "Stream":
         dataset = _batched(source, batch_size, "data")
-        sums: list[int] = []
+        digests: list[np.ndarray] = []
         targets: list[np.ndarray] = []
-        for _ in range(2):
-            digests = []
-            for batch in _batches(dataset, "data"):
-                digests.append(example_digests(batch))
-                targets.append(np.unique(batch.y, axis=0) if batch.y.dtype.kind in "iu" or not targets else batch.y[:0])
-            sums.append(int(np.concatenate(digests).sum()))
-        examples = sum(map(len, digests))
+        for batch in _batches(dataset, "data"):
+            digests.append(example_digests(batch))
+            if not targets or (batch.y.ndim == 1 and batch.y.dtype.kind in "iu"):
+                targets.append(np.unique(batch.y, axis=0))
+        every = np.concatenate(digests)
         # Augmented examples differ in every pass, and then only their number and shapes can be recognised again.
-        content = sums[0] if sums[0] == sums[1] else None
+        content = int(every.sum()) if _repeats(dataset, "data", every) else None
         make = partial(_call, source, batch_size) if callable(source) else _portable(dataset)
         signature = tf.nest.map_structure(
             lambda spec: tf.TensorSpec([None, *spec.shape[1:]], spec.dtype), dataset.element_spec
         )
-        distinct = np.unique(np.concatenate(targets), axis=0) if batch.y.ndim == 1 else targets[0]
-        return cls(make, signature, examples, len(digests), distinct, fingerprint(examples, content, str(signature)))
+        identity = fingerprint(len(every), content, str(signature))
+        return cls(make, signature, len(every), len(digests), np.unique(np.concatenate(targets), axis=0), identity)
 
     def __len__(self) -> int:
         return self.examples
@@ -61,8 +62,8 @@ class Stream:
 
     def batches(self, batch_size: int, turn: Turn | None = None) -> Iterator[Batch]:
         seed, epoch = turn or (0, 0)
-        if self.dataset is None or epoch < self.passes:
-            self.dataset, self.passes = self.make(seed), 0
+        if self.dataset is None:
+            self.dataset = self.make(seed)
         for _ in range(self.passes, epoch):  # A resumed run moves the pipeline's shuffles on to where it was.
             next(iter(self.dataset))
         self.passes = epoch + 1
@@ -83,7 +84,7 @@ def collected(source: Source, name: str, advice: str) -> Arrays:
     except ValueError as error:
         raise UserError(f"The examples of {name} differ in shape. Pad them all to one length.") from error
     digests = example_digests(arrays)
-    if digests.sum() != np.concatenate([example_digests(batch) for batch in _batches(dataset, name)]).sum():
+    if not _repeats(dataset, name, digests):
         raise UserError(f"{name} gives other examples on every pass, so a split could leak or move. {advice}")
     return arrays[np.argsort(digests)]
 
@@ -99,7 +100,27 @@ def _batched(source: Source, batch_size: int, name: str) -> tf.data.Dataset:
     if dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
         raise UserError(f"{name} never ends. Remove its repeat(): one pass is one epoch.")
     leading = {spec.shape[0] if spec.shape.rank else "scalar" for spec in tf.nest.flatten(dataset.element_spec)}
-    return dataset if len(leading) == 1 and "scalar" not in leading else dataset.batch(batch_size)
+    if len(leading) > 1 or "scalar" in leading:
+        return dataset.batch(batch_size)
+    # x and y may also share their first axis within one example: a sequence and its tags, an image and its mask.
+    if (length := leading.pop()) and not _has_batching(dataset):
+        raise UserError(
+            f"In {name}, x and y both start with an axis of {length}, which may or may not be a batch. "
+            "End the pipeline with .batch(n), after .unbatch() if it has batches already."
+        )
+    return dataset
+
+
+def _has_batching(dataset: tf.data.Dataset) -> bool:
+    step = type(dataset).__name__
+    if "Batch" in step or "GroupByWindow" in step:
+        return True
+    return "Unbatch" not in step and any(map(_has_batching, dataset._inputs()))
+
+
+def _repeats(dataset: tf.data.Dataset, name: str, digests: np.ndarray) -> bool:
+    """Whether another pass gives the same examples, in whatever order."""
+    return digests.sum() == np.concatenate([example_digests(batch) for batch in _batches(dataset, name)]).sum()
 
 
 def _batches(dataset: tf.data.Dataset, name: str) -> Iterator[Arrays]:

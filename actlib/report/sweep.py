@@ -16,6 +16,13 @@ from .statistics import Difference, Interval, differences
 COLUMNS = ["row", "metric", "paper", "mean", "low", "high", "seeds", "diverged"]
 
 
+def study_files(folder: Path) -> list[Path]:
+    """Those in and below the folder, the outermost first."""
+    if files := sorted(folder.rglob(STUDY), key=lambda file: (len(file.parts), file)):
+        return files
+    raise UserError(f"There is no {STUDY} in or below {folder}. Give the output folder of `actlib run`.")
+
+
 @dataclass(frozen=True)
 class Result:
     """A run's result.json and history.csv."""
@@ -50,9 +57,7 @@ class Sweep:
     @classmethod
     def read(cls, folder: Path) -> "Sweep":
         """The study in a folder, joined with its shards in folders below."""
-        files = sorted(folder.rglob(STUDY), key=lambda file: (len(file.parts), file))
-        if not files:
-            raise UserError(f"There is no {STUDY} in or below {folder}. Give the output folder of `actlib run`.")
+        files = study_files(folder)
         study, results = Study.read(files[0]), {}
         for file in files:
             shard = Study.read(file)

@@ -13,7 +13,7 @@ from actlib.study.store import LOCK, check_unused
 from .canvas import house_style, save
 from .figures import drawings
 from .markup import latex, markdown
-from .sweep import COLUMNS, Sweep
+from .sweep import COLUMNS, Sweep, study_files
 from .tables import class_tables, tables
 from .verdict import notes, verdict
 
@@ -28,7 +28,7 @@ def title(sweep: Sweep) -> str:
 
 def write_report(folder: Path) -> Sweep:
     """Write table.csv, table.md, table.tex, figures/ and report.html for the runs under the folder."""
-    Sweep.read(folder)  # Refuses a wrong folder before anything is put there.
+    study_files(folder)  # Refuses a wrong folder before the lock is put there.
     check_unused(folder)
     with FileLock(folder / LOCK):
         sweep = Sweep.read(folder)

@@ -2,8 +2,8 @@
 
 from actlib.console import duration, size
 from actlib.tasks.task import Task
+from actlib.workers.pool import Pool
 
-from .pool import Pool
 from .schedule import Share
 from .store import Run
 from .trainer import Estimate

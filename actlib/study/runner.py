@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from actlib import hardware
 from actlib.console import say
 from actlib.errors import UserError
+from actlib.workers.pool import Pool
 
 from .plan import print_plan
-from .pool import Pool
 from .schedule import Share, train_all
 from .store import CHECKPOINT, Study, check_folder, enrol, withdraw_if_untrained
 from .trainer import Trainer
@@ -43,7 +43,7 @@ def run_study(study: Study, trainer: Trainer, dispatch: Dispatch) -> None:
     if not dispatch.dry_run:
         out.mkdir(parents=True, exist_ok=True)
 
-    with ExitStack() as on_failure, Pool(trainer) as pool:
+    with ExitStack() as on_failure, Pool(trainer, preload=["tensorflow"]) as pool:
         share = _staff(pool, trainer, len(runs), len(pending) if trains_here else 0, dispatch.jobs)
         study = pool.call("define", study)
         check_folder(out, study)

@@ -8,8 +8,8 @@ from actlib import hardware
 from actlib.console import progress_bars
 from actlib.errors import WorkerDied
 from actlib.storage import read_json
+from actlib.workers.pool import Pool, Worker
 
-from .pool import Pool, Worker
 from .progress import StudyProgress
 from .store import RESULT, Run
 from .trainer import Trainer
@@ -50,7 +50,7 @@ def train_all(pool: Pool, trainer: Trainer, runs: list[Run], share: Share, score
         if waiting:
             run, wait = waiting.popleft()
             busy[worker] = run, time.monotonic()
-            worker.ask("train", run, wait)
+            worker.ask("train", run, wait, reports=True)
         else:
             pool.retire(worker)
 

@@ -12,8 +12,8 @@ from submitit.helpers import DelayedSubmission
 from actlib import hardware
 from actlib.console import say
 from actlib.errors import UserError, unknown
+from actlib.workers.pool import WORKER_ENVIRONMENT, packed
 
-from .pool import WORKER_ENVIRONMENT, packed
 from .store import Run
 from .trainer import Trainer
 

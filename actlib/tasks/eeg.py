@@ -117,6 +117,8 @@ def build_decoder(settings: EegSettings, row: str, source: Source, seed: int = 0
     # The paper used PyTorch, whose GELU is the exact one.
     options = {"approximate": False} if activation == "gelu" and activation not in FORMULAS else {}
     bart = Bart(source, seed)
+    if max(settings.max_words, settings.max_tokens) > (positions := bart.config.max_position_embeddings):
+        raise UserError(f"This BART has {positions} positions. Set max_words and max_tokens to that or less.")
     encoder = EegEncoder(
         maker(activation, **options),
         bart.config.d_model,

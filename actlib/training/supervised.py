@@ -61,7 +61,7 @@ class Supervised:
 
         self.probe_batch = next(splits["eva"].batches(min(max(len(splits["train"]) // 100, 32), 512), (0, 0)))
         self.signature = getattr(splits["train"], "signature", None) or tf.nest.map_structure(_spec, self.probe_batch)
-        self._predict = tf.function(self._outputs, autograph=False, reduce_retracing=True)
+        self._predict = tf.function(self._outputs_and_mask, autograph=False, reduce_retracing=True)
         self._probe = Probe(model, lambda x, y: objective.loss(y, self._outputs(x)))
 
     def begin(self, stage: int) -> None:
@@ -81,15 +81,23 @@ class Supervised:
             outputs = self._outputs(x, training=True)
             loss = self.objective.loss(y, outputs)
             total = loss + sum(tf.reduce_sum(tf.cast(extra, loss.dtype)) for extra in self.model.losses)
-        self._update(tape.gradient(total, self.model.trainable_variables))
+            scaled = self.objective.optimizer.scale_loss(total)  # Under float16, the optimiser scales it back.
+        self._update(tape.gradient(scaled, self.model.trainable_variables))
         self.mean_loss.update_state(loss, sample_weight=tf.shape(y)[0])
         self.objective.metric.update_state(y, outputs)
         return total
 
     def _outputs(self, x: Any, training: bool = False) -> tf.Tensor:
         outputs = self.model(x, training=training)
-        # A needless cast would hide the logits that Keras keeps on a softmax for a stable cross-entropy.
-        return outputs if outputs.dtype == tf.float32 else tf.cast(outputs, tf.float32)
+        if outputs.dtype == tf.float32:  # A cast would hide the logits that Keras keeps for a stable cross-entropy.
+            return outputs
+        wide = tf.cast(outputs, tf.float32)
+        wide._keras_mask = _mask(outputs)
+        return wide
+
+    def _outputs_and_mask(self, x: Any) -> tuple[tf.Tensor, tf.Tensor | None]:
+        outputs = self._outputs(x)
+        return outputs, _mask(outputs)
 
     def evaluate(self) -> dict[str, float]:
         trained = {"train_loss": float(self.mean_loss.result()), f"train_{self.metric}": self._read_metric()}
@@ -135,7 +143,11 @@ class Supervised:
     def _run(self, split: str) -> Batch:
         feed = self.splits[split]
         # Inference keeps no activations for a backward pass, so larger batches fit.
-        pairs = [(np.asarray(y), self._predict(x).numpy()) for x, y in feed.batches(4 * self.batch_size)]
+        pairs = []
+        for x, y in feed.batches(4 * self.batch_size):
+            outputs, mask = self._predict(x)
+            counted = ... if mask is None else mask.numpy()  # As in Keras, a sequence's padding is not scored.
+            pairs.append((np.asarray(y)[counted], outputs.numpy()[counted]))
         return feed.judged(*(np.concatenate(column) for column in zip(*pairs, strict=True)))
 
     def _score(self, targets: np.ndarray, outputs: np.ndarray) -> float:
@@ -146,6 +158,10 @@ class Supervised:
     def _read_metric(self) -> float:
         value = float(np.mean(self.objective.metric.result()))
         return round(100 * value, 4) if self.metric == "accuracy" else value
+
+
+def _mask(outputs: tf.Tensor) -> tf.Tensor | None:
+    return getattr(outputs, "_keras_mask", None)
 
 
 def _spec(array: Any) -> tf.TensorSpec:

@@ -26,7 +26,7 @@ def compiled_update(optimizer: keras.Optimizer, variables: Sequence[Any], l2: fl
     it into the optimiser's own. The forward and backward passes stay outside XLA, which is slower than TensorFlow's
     kernels at convolutions and bfloat16 on a CPU.
     """
-    if hasattr(optimizer, "in_place_update"):
+    if hasattr(optimizer, "in_place_update"):  # Not by its class, which would load numba for every run.
         return optimizer.in_place_update(variables, l2)
     optimizer.build(variables)
 

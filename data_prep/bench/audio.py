@@ -1,4 +1,4 @@
-"""The audio prep on noise in DCASE's format (10 s, 48 kHz, 24 bit, stereo), writing included and imports not."""
+"""The audio prep on noise in DCASE's format (48 kHz, 24 bit, stereo), writing included and imports not."""
 
 import shutil
 from collections.abc import Iterator
@@ -12,22 +12,25 @@ import soundfile
 from actlib.bench.race import Contender, Line, Options, Turns, race
 
 RATE = 48_000
+CLIPS = {10: 400, 1: 2000, 180: 10}  # By their seconds: DCASE's, TAU 2022's, and field recordings.
 
 
 def audio(options: Options) -> Iterator[Line]:
-    source, count = options.scratch / "clips", options.scaled(400, 10)
-    soundfile.write(
-        clip := options.scratch / "clip.wav", np.random.default_rng(0).normal(0, 0.05, (10 * RATE, 2)), RATE, "PCM_24"
-    )
-    for index in range(count):
-        (source / str(index % 2)).mkdir(parents=True, exist_ok=True)
-        (source / str(index % 2) / f"{index}.wav").hardlink_to(clip)
-    sides = [
-        Contender("actlib", "float32", partial(_ours, source, clip)),
-        Contender("librosa loop", "float32", partial(_plain, source, clip)),
-    ]
-    ours, plain = race(sides, options.repeats, 0.01)
-    yield Line(f"Audio prep, {count} clips", ours["prep"], plain["prep"], 3)
+    for seconds, usual in CLIPS.items():
+        folder, count = options.scratch / str(seconds), options.scaled(usual, 10)
+        source, clip = folder / "clips", folder / "clip.wav"
+        for label in "01":
+            (source / label).mkdir(parents=True)
+        soundfile.write(clip, np.random.default_rng(0).normal(0, 0.05, (seconds * RATE, 2)), RATE, "PCM_24")
+        for index in range(count):
+            (source / str(index % 2) / f"{index}.wav").hardlink_to(clip)
+        sides = [
+            Contender("actlib", "float32", partial(_ours, source, clip)),
+            Contender("librosa loop", "float32", partial(_plain, source, clip)),
+        ]
+        ours, plain = race(sides, options.repeats, 0.01)
+        yield Line(f"Audio prep, {count} clips of {seconds} s", ours["prep"], plain["prep"], 3)
+        shutil.rmtree(folder)
 
 
 def _ours(source: Path, clip: Path) -> tuple[Any, Turns]:

@@ -16,11 +16,12 @@ from actlib.data_prep.zuco import Selection, prepare
 
 from .matlab_files import write_mat
 
-FILES = 4
+FILES = 6
+SENTENCES = 300  # As in the shortest of the real tasks.
 
 
 def zuco(options: Options) -> Iterator[Line]:
-    random, count = np.random.default_rng(0), options.scaled(100, 3)
+    random, count = np.random.default_rng(0), options.scaled(SENTENCES, 3)
 
     def fixations() -> list[np.ndarray]:
         return [

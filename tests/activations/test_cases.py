@@ -83,7 +83,7 @@ def test_ever_new_shapes_compile_a_bounded_number_of_kernels(in_graph):
 
     Fused.of(layer, tf.float32).forward = tf.function(kernel)
     call = tf.function(layer, [tf.TensorSpec([None])]) if in_graph else layer
-    for size in range(1000, 1600):
+    for size in range(5000, 8000, 5):
         assert call(tf.ones(size)).shape == [size]
     assert 0 < len(seen) <= 32
 

@@ -87,6 +87,17 @@ def test_files_are_found_by_name_and_bad_ones_listed_or_skipped(cli, tmp_path):
     assert "up to date" in cli("prep", "zuco", "renamed", "out", "--skip-bad").err
 
 
+def test_a_file_that_crashes_scipy_is_named_and_the_others_are_read(cli, tmp_path):
+    write_mat(tmp_path / "resultsZAB_SR.mat", SENTENCES, "5")
+    crashing = tmp_path / "resultsZDM_NR.mat"
+    scipy.io.savemat(crashing, {"sentenceData": np.ones((2, 2))})
+    content = bytearray(crashing.read_bytes())
+    content[-40] = 0  # The numbers' type, by which SciPy looks up a table unchecked.
+    crashing.write_bytes(content)
+    assert "resultsZDM_NR.mat: it is damaged" in cli("prep", "zuco", ".", "out", "--skip-bad").err
+    assert {each.subject for each in everything(tmp_path / "out")} == {"ZAB"}
+
+
 def test_an_absurd_array_is_refused_unread(tmp_path):
     with h5py.File(write_mat(tmp_path / "a.mat", SENTENCES, "7.3"), "r+") as file:
         file["sentenceData/content"][0, 0] = file.create_dataset("huge", (10**6, 10**6), "u2", chunks=(10, 10)).ref

@@ -4,6 +4,8 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+import tokenizers
+from transformers import PreTrainedTokenizerFast
 
 import actlib
 from actlib.data.recordings import padded, standardised
@@ -120,6 +122,24 @@ def test_a_run_cut_in_each_stage_ends_like_an_unbroken_one(tmp_path):
         with pytest.raises(KeyboardInterrupt):
             run("cut", stop_at)
     assert [line["eva_loss"] for line in run("cut").history] == [line["eva_loss"] for line in run("whole").history]
+
+
+@pytest.mark.parametrize("safetensors", [True, False])
+def test_a_fine_tuned_barts_folder_loads_without_its_tokenizers_padding(model, tmp_path, safetensors):
+    tokenizer = tokenizers.Tokenizer.from_str(model.bart.tokenizer.to_str())
+    tokenizer.enable_padding(length=12)
+    tokenizer.enable_truncation(2)
+    PreTrainedTokenizerFast(tokenizer_object=tokenizer).save_pretrained(tmp_path)
+    model.bart.model.save_pretrained(tmp_path, safe_serialization=safetensors)
+    loaded = build_decoder(SETTINGS, "relu", bart_source.pretrained(str(tmp_path))).bart
+    assert loaded.tokens("c a f", 20) == [0, 6, 4, 9, 2]
+    for found, saved in zip(loaded.model.weights, model.bart.model.weights, strict=True):
+        np.testing.assert_array_equal(found, saved)
+
+
+def test_more_words_than_bart_has_positions_are_refused():
+    with pytest.raises(ValueError, match="has 20 positions"):
+        decoder(max_position_embeddings=20)
 
 
 def test_words_are_z_scored_and_a_constant_one_stays_finite():

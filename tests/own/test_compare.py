@@ -74,6 +74,8 @@ def test_a_pipeline_with_the_users_own_choices_is_compared_and_a_changed_model_r
         (lambda: dataset().repeat(), "never ends"),
         (lambda: dataset().map(lambda x, y: (x / 0, y)), "NaN"),
         (lambda: dataset().shuffle(200).take(100), "other examples on every pass"),
+        (lambda: tf.data.Dataset.from_tensor_slices((X, X)), "may or may not be a batch"),
+        (lambda: tf.data.Dataset.from_tensor_slices((X, X)).batch(4).unbatch(), "may or may not be a batch"),
     ],
 )
 def test_bad_data_is_refused_before_any_training(tmp_path, data, message):
@@ -90,6 +92,11 @@ def test_a_split_is_disjoint_stratified_and_blind_to_a_pipelines_shuffle():
     assert len({row.tobytes() for part in first.values() for row in part.x}) == 200
     assert first["test"].y.sum() == pytest.approx(30 * Y.mean(), abs=1)
     np.testing.assert_array_equal(first["test"].x, second["test"].x)
+
+
+def test_batches_of_a_fixed_size_are_taken_as_they_are():
+    squares = tf.data.Dataset.from_tensor_slices((X, X)).batch(3, drop_remainder=True).prefetch(1)
+    assert streams.collected(squares, "data", "").x.shape == (198, 3)
 
 
 def test_a_copied_pipeline_shuffles_by_seed_and_epoch_even_when_resumed():
@@ -163,11 +170,47 @@ def test_probabilities_are_recognised_behind_a_reshape_and_under_an_own_loss():
     assert [objective(1, "sigmoid", Y, metric=keras.metrics.AUC())[0].metric.name for _ in range(2)] == ["auc"] * 2
 
 
+def own_task(build, x=X, y=Y, optimizer=None):
+    splits, choices = dict.fromkeys(["train", "eva", "test"], Arrays(x, y)), Choices.of(None, None, optimizer, None)
+    return OwnTask(Training(batch_size=len(y)), Data("", ""), 1, cloudpickle.dumps(build), splits, y, choices)
+
+
+@pytest.mark.parametrize("policy", ["float32", "mixed_float16"])
+def test_masks_and_loss_scaling_give_what_keras_fit_gives(policy):
+    def build(activation):
+        keras.utils.set_random_seed(0)
+        words = keras.layers.Embedding(5, 4, mask_zero=True)
+        model = keras.Sequential([keras.Input((6,)), words, activation(), keras.layers.Dense(3, dtype=policy)])
+        optimizer = keras.optimizers.SGD(1.0)
+        if policy == "mixed_float16":
+            optimizer = keras.optimizers.LossScaleOptimizer(optimizer, 1024)
+        model.compile(optimizer, keras.losses.SparseCategoricalCrossentropy(from_logits=True), metrics=["accuracy"])
+        return model
+
+    x = np.random.default_rng(0).integers(1, 5, (40, 6)) * (np.arange(6) < 2)
+    ours, stock = own_task(build, x, x % 3).learner("tanh", 0), build(actlib.Tanh)
+    ours.begin(0)
+    list(ours.train(0))
+    stock.train_on_batch(x, x % 3)
+    found, (loss, accuracy) = ours.evaluate(), stock.evaluate(x, x % 3, 40, verbose=0)
+    assert (found["eva_loss"], found["eva_accuracy"]) == pytest.approx((loss, 100 * accuracy), rel=1e-3)
+
+
+def test_training_that_compare_would_not_follow_is_refused():
+    class Own(keras.Sequential):
+        def train_step(self, data):
+            return {}
+
+    with pytest.raises(ValueError, match="own train_step"):
+        own_task(lambda activation: Own([keras.layers.Dense(2, activation())])).learner("elu", 0)
+    averaged = keras.optimizers.Adam(use_ema=True)
+    with pytest.raises(ValueError, match="use_ema"):
+        own_task(lambda a: keras.Sequential([keras.layers.Dense(2, a())]), optimizer=averaged).learner("elu", 0)
+
+
 def test_a_base_model_that_the_builder_refers_to_starts_every_run_untrained():
     base = keras.Sequential([keras.Input((3,)), keras.layers.Dense(2)])
-    build = cloudpickle.dumps(lambda activation: keras.Sequential([base, activation(), keras.layers.Dense(1)]))
-    splits, choices = arrays.split(Arrays(X, Y), None, None), Choices.of(None, None, None, None)
-    task = OwnTask(Training(), Data("", ""), 1, build, splits, Y, choices)
+    task = own_task(lambda activation: keras.Sequential([base, activation(), keras.layers.Dense(1)]))
     first = task.learner("elu", 0)
     first.begin(0)
     list(first.train(0))

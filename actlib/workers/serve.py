@@ -1,4 +1,7 @@
-"""A worker process: receives a `Trainer`, then calls its methods as the parent asks, over standard input and output."""
+"""A worker process: receives an object, then calls its methods as the parent asks, over standard input and output.
+
+Its arguments are modules to import first.
+"""
 
 import gc
 import os
@@ -9,6 +12,7 @@ import sys
 import threading
 import time
 import traceback
+from importlib import import_module
 from typing import Any
 
 from actlib.errors import UserError
@@ -37,20 +41,20 @@ def main() -> None:
     try:
         # Loading TensorFlow makes a million lasting objects, which the collector would walk again and again.
         gc.disable()
-        import tensorflow  # noqa: F401
-
+        for module in sys.argv[1:]:
+            import_module(module)
         gc.freeze()
         gc.enable()
-        trainer = pickle.loads(requests.get())
+        servant = pickle.loads(requests.get())
         while True:
-            method, arguments = pickle.loads(requests.get())
-            reply(method, getattr(trainer, method)(*arguments, *([progress] if method == "train" else [])))
+            method, arguments, reports = pickle.loads(requests.get())
+            reply(method, getattr(servant, method)(*arguments, *[progress] * reports))
     except UserError as error:
         reply("error", UserError(str(error)))
     except OSError as error:
         reply("error", OSError(error.errno, error.strerror or str(error), error.filename))
     except Exception:
-        reply("error", RuntimeError(f"A run failed:\n\n{traceback.format_exc()}"))
+        reply("error", RuntimeError(f"A worker failed:\n\n{traceback.format_exc()}"))
 
 
 def _listen(requests: queue.Queue[bytes]) -> None:

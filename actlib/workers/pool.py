@@ -13,13 +13,12 @@ import subprocess
 import sys
 import tempfile
 import threading
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import cloudpickle
 
 from actlib.errors import UserError, WorkerDied
-
-from .trainer import Trainer
 
 WORKER_ENVIRONMENT = {
     "KERAS_BACKEND": "tensorflow",
@@ -54,10 +53,10 @@ class Reply(NamedTuple):
 
 
 class Worker:
-    def __init__(self, trainer: bytes, replies: queue.Queue[Reply]) -> None:
+    def __init__(self, servant: bytes, preload: Sequence[str], replies: queue.Queue[Reply]) -> None:
         self.log = tempfile.TemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "actlib.study.worker"],
+            [sys.executable, "-P", "-m", "actlib.workers.serve", *preload],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self.log,
@@ -65,11 +64,16 @@ class Worker:
         )
         self.listener = threading.Thread(target=self._listen, args=[replies], daemon=True)
         self.listener.start()
-        self._send(trainer)
+        self._send(servant)
 
-    def ask(self, method: str, *arguments: Any) -> None:
-        """Have one of the trainer's methods called. Its result arrives as a `Reply`."""
-        self._send(pickle.dumps((method, arguments)))
+    def ask(self, method: str, *arguments: Any, reports: bool = False) -> None:
+        """Have a method called, with a progress callback too if it `reports`. Its result arrives as a `Reply`."""
+        self._send(pickle.dumps((method, arguments, reports)))
+
+    @property
+    def was_killed(self) -> bool:
+        """From outside, as when memory runs out, where the other way to die is a crash."""
+        return self.process.returncode == -9
 
     def stop(self) -> None:
         self.process.kill()
@@ -91,15 +95,15 @@ class Worker:
         status = self.process.wait()
         self.log.seek(0)
         last = " ".join(self.log.read().decode(errors="replace").strip().splitlines()[-1:])
-        cause = "was killed, most likely for lack of memory" if status == -9 else f"ended with status {status}: {last}"
-        replies.put(Reply(self, "died", cause))
+        crash = f"ended with status {status}: {last}"
+        replies.put(Reply(self, "died", "was killed, most likely for lack of memory" if self.was_killed else crash))
 
 
 class Pool:
-    """Workers that each hold a copy of one trainer. Leaving the `with` block stops them all."""
+    """Workers that each hold a copy of one object. Leaving the `with` block stops them all."""
 
-    def __init__(self, trainer: Trainer) -> None:
-        self.trainer = packed(trainer)
+    def __init__(self, servant: Any, preload: Sequence[str] = ()) -> None:
+        self.servant, self.preload = packed(servant), preload
         self.replies: queue.Queue[Reply] = queue.Queue()
         self.workers: list[Worker] = []
 
@@ -113,7 +117,7 @@ class Pool:
             worker.stop()
 
     def add(self) -> Worker:
-        self.workers.append(Worker(self.trainer, self.replies))
+        self.workers.append(Worker(self.servant, self.preload, self.replies))
         return self.workers[-1]
 
     def retire(self, worker: Worker) -> None:
@@ -129,7 +133,7 @@ class Pool:
         return reply
 
     def call(self, method: str, *arguments: Any) -> Any:
-        """Call a method in the first worker and wait for its result. For use before training starts."""
+        """Call a method in the first worker and wait for its result. For use while no other is busy."""
         self.workers[0].ask(method, *arguments)
         while (reply := self.next()).kind != method or reply.worker is not self.workers[0]:
             if reply.kind == "died":

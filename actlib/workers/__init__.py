@@ -1,0 +1,1 @@
+"""Processes that do the heavy work, and that end when the command does."""
