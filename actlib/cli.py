@@ -135,7 +135,7 @@ def _parser() -> Parser:
         "names",
         nargs="*",
         metavar="NAME",
-        help="start activations table1 table2 steps compare cnn audio zuco eeg (all)",
+        help="default: start activations table1 table2 steps compare cnn audio zuco eeg",
     )
     bench.add_argument("--repeats", type=_count, default=3, metavar="N", help="turns that each side takes (3)")
     bench.add_argument("--scale", type=float, default=1.0, metavar="X", help="multiplies the amount of data (1)")

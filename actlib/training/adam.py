@@ -34,7 +34,8 @@ class OnePassAdam(keras.optimizers.Adam):
             arrays = [tensor._numpy() for tensor in tensors]
             for index, gradient in enumerate(arrays[len(state) :]):
                 widen = _from_bfloat16_bits if gradient.dtype == np.uint16 else _unchanged
-                _step(*arrays[3 * index : 3 * index + 3], gradient, widen, *factors)
+                weights, momentum, velocity = arrays[3 * index : 3 * index + 3]
+                _step(weights, momentum, velocity, gradient, widen, factors)
 
         def update(gradients: list) -> None:
             # One call for all, so that no weight changes while the backward pass still reads it.
@@ -52,12 +53,9 @@ def _step(
     velocity: np.ndarray,
     gradients: np.ndarray,
     widen: Callable[[Any], np.float32],
-    l2: np.float32,
-    momentum_gain: np.float32,
-    velocity_gain: np.float32,
-    rate: np.float32,
-    epsilon: np.float32,
+    factors: np.ndarray,
 ) -> None:
+    l2, momentum_gain, velocity_gain, rate, epsilon = factors
     for i in range(len(weights)):
         gradient = widen(gradients[i]) + l2 * weights[i]
         m = momentum[i] + (gradient - momentum[i]) * momentum_gain
