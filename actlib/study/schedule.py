@@ -40,7 +40,8 @@ class Share:
 def train_all(pool: Pool, trainer: Trainer, runs: list[Run], share: Share, score: str) -> None:
     """Train the runs, the longest first. The pool's workers are set up already."""
     costs = {run: trainer.task.cost(run.row) for run in runs}
-    waiting = deque((run, False) for run in sorted(runs, key=lambda run: -costs[run]))
+    # Seed by seed, so that a slow spell of the machine falls on all rows' seconds alike.
+    waiting = deque((run, False) for run in sorted(runs, key=lambda run: (-costs[run], run.seed)))
     busy: dict[Worker, tuple[Run, float]] = {}
     slots = {worker: slot for slot, worker in enumerate(pool.workers)}
     odd_ones = len(runs) % share.jobs
