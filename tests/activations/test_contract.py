@@ -125,12 +125,13 @@ def test_half_precision_gives_the_policys_dtype_and_float32_parameters(name, pol
 @every
 def test_any_rank_an_empty_batch_and_masks_pass_through(name):
     layer = make(name)
+    scalar = layer(tf.constant(POINTS[0], "float32")).numpy()  # Keras builds no layer for an unknown rank.
     anything = tf.function(lambda x: forward_and_back(layer, x)[:2], [tf.TensorSpec(None)], autograph=False)
     flat = anything(POINTS.astype("float32"))[0].numpy()
     for shape in [(4, 8), (2, 2, 2, 2, 2)]:
         np.testing.assert_allclose(anything(POINTS.astype("float32").reshape(shape))[0], flat.reshape(shape), 1e-6)
     assert [part.shape for part in anything(tf.zeros([0, 3]))] == [(0, 3)] * 2
-    assert layer(tf.constant(POINTS[0], "float32")).numpy() == pytest.approx(flat[0], rel=1e-5)
+    assert scalar == pytest.approx(flat[0], rel=1e-5)
     masked = layer(keras.layers.Embedding(3, 16, mask_zero=True)(np.array([[1, 0]])))
     assert masked._keras_mask.numpy().tolist() == [[True, False]]
 
