@@ -6,6 +6,7 @@ do. In the papers' MLP that is a third of the step.
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any
 
 import keras
@@ -21,10 +22,10 @@ class OnePassAdam(keras.optimizers.Adam):
         super().__init__(learning_rate)
 
     def in_place_update(self, variables: Sequence[Any], l2: float) -> Callable[[list], None]:
-        """The twin of `compiled_update`, for float32 variables that all have dense gradients."""
+        """The twin of `compiled_update`, for variables without constraints."""
         self.build(variables)
-        state = [each for trio in zip(variables, self._momentums, self._velocities, strict=True) for each in trio]
-        for variable in state:
+        states = list(zip(variables, self._momentums, self._velocities, strict=True))
+        for variable in chain.from_iterable(states):
             variable.assign(np.array(variable.numpy()))  # TensorFlow lets equal constants share their memory.
 
         def apply(count: tf.Tensor, learning_rate: tf.Tensor, *tensors: tf.Tensor) -> None:
@@ -32,16 +33,16 @@ class OnePassAdam(keras.optimizers.Adam):
             factors = np.array([l2, 1 - self.beta_1, 1 - self.beta_2, rate, self.epsilon], np.float32)
             # Views of the variables' own memory. The public ways to it give a copy, or refuse to be written to.
             arrays = [tensor._numpy() for tensor in tensors]
-            for index, gradient in enumerate(arrays[len(state) :]):
+            for start in range(0, len(arrays), 4):
+                weights, momentum, velocity, gradient = arrays[start : start + 4]
                 widen = _from_bfloat16_bits if gradient.dtype == np.uint16 else _unchanged
-                weights, momentum, velocity = arrays[3 * index : 3 * index + 3]
                 _step(weights, momentum, velocity, gradient, widen, factors)
 
         def update(gradients: list) -> None:
+            fours = [(*state, _narrowest(g)) for state, g in zip(states, gradients, strict=True) if g is not None]
+            flat = [tf.reshape(each, [-1]) for each in chain.from_iterable(fours)]
             # One call for all, so that no weight changes while the backward pass still reads it.
-            count = self.iterations.value.assign_add(1)
-            flat = [tf.reshape(each, [-1]) for each in [*state, *map(_narrowest, gradients)]]
-            tf.py_function(apply, [count, self.learning_rate, *flat], [])
+            tf.py_function(apply, [self.iterations.value.assign_add(1), self.learning_rate, *flat], [])
 
         return update
 
@@ -76,6 +77,7 @@ def _from_bfloat16_bits(bits: np.uint16) -> np.float32:
 
 def _narrowest(gradient: tf.Tensor) -> tf.Tensor:
     """A gradient that was worked out in bfloat16 as its bits, since widening it is a pass over memory too."""
+    gradient = tf.convert_to_tensor(gradient)  # An embedding's is sparse.
     if gradient.op.type == "Cast" and gradient.op.inputs[0].dtype == tf.bfloat16:
         return tf.bitcast(gradient.op.inputs[0], tf.uint16)
     return gradient

@@ -10,7 +10,7 @@ from actlib import hardware
 
 
 def fastest_adam(learning_rate: float) -> keras.Optimizer:
-    """XLA's three passes win only where they are spread over more than two cores, or run on a GPU."""
+    """One pass has one thread, and is a little over twice as fast as XLA's three. So XLA gets GPUs and more cores."""
     threads = tf.config.threading.get_intra_op_parallelism_threads() or hardware.cores()
     if threads > 2 or tf.config.get_visible_devices("GPU"):
         return keras.optimizers.Adam(learning_rate)
@@ -26,7 +26,8 @@ def compiled_update(optimizer: keras.Optimizer, variables: Sequence[Any], l2: fl
     it into the optimiser's own. The forward and backward passes stay outside XLA, which is slower than TensorFlow's
     kernels at convolutions and bfloat16 on a CPU.
     """
-    if hasattr(optimizer, "in_place_update"):  # Not by its class, which would load numba for every run.
+    # Not asked of its class, which would load numba for every run.
+    if hasattr(optimizer, "in_place_update") and not any(variable.constraint for variable in variables):
         return optimizer.in_place_update(variables, l2)
     optimizer.build(variables)
 

@@ -4,6 +4,7 @@ import pytest
 import tensorflow as tf
 
 from actlib.training.adam import OnePassAdam
+from actlib.training.update import compiled_update
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
@@ -25,3 +26,23 @@ def test_one_pass_adam_follows_keras_on_variables_of_any_shape(dtype):
     for found, expected in zip([*ours, *one_pass.variables], [*theirs, *stock.variables], strict=True):
         np.testing.assert_allclose(found.numpy(), expected.numpy(), rtol=1e-5, atol=2e-6)
     assert float(shared) == 0.25
+
+
+@pytest.mark.parametrize("constraint", [None, "non_neg"])
+def test_sparse_and_missing_gradients_and_constraints_are_treated_as_by_keras(constraint):
+    def trained(optimizer):
+        table = keras.Variable(np.ones((4, 2), "float32"))
+        table.constraint = keras.constraints.get(constraint)
+        variables = [table, keras.Variable(np.ones(3, "float32"))]
+        update = compiled_update(optimizer, variables)
+
+        @tf.function(autograph=False)
+        def step():
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_sum(tf.gather(table, [2, 0, 2]))
+            update(tape.gradient(loss, variables))
+
+        step()
+        return np.concatenate([np.ravel(variable.numpy()) for variable in variables])
+
+    np.testing.assert_allclose(trained(OnePassAdam(3.0)), trained(keras.optimizers.Adam(3.0)), atol=1e-4)
