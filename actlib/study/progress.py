@@ -26,7 +26,8 @@ class StudyProgress:
             self.active[run] = self.bars.add_task(f"  {run}", total=1)
             # What an earlier command trained says nothing of this one's speed.
             self.done[run] = done
-            self.bars.update(self.whole, total=self._total() - done * self.costs[run])
+            whole = self.bars.tasks[0]  # Not by `update`, which forgets the speed when the total changes.
+            whole.total = (whole.total or 0) - done * self.costs[run]
         self._advance(run, done)
         self.bars.update(self.active[run], completed=done)
         if line:
@@ -45,9 +46,6 @@ class StudyProgress:
     def _advance(self, run: Run, done: float) -> None:
         self.bars.advance(self.whole, (done - self.done[run]) * self.costs[run])
         self.done[run] = done
-
-    def _total(self) -> float:
-        return self.bars.tasks[0].total or 0
 
     def _line(self, text: str) -> None:
         left = self.bars.tasks[0].time_remaining
