@@ -34,16 +34,11 @@ def main(options: Namespace) -> None:
     task = experiment.load(settings, options.data, options.quick, out / "data")
     for row in rows:
         task.activation(row)
-    layout = experiment.layout
-    if not task.data.is_papers:
-        layout = dataclasses.replace(layout, paper={}, misprints={}, notes=[])
-    elif changed := [f"{key} {new}" for key, new in vars(settings).items() if new != getattr(experiment.settings, key)]:
-        layout = dataclasses.replace(layout, notes=[f"Not the paper's protocol: {', '.join(changed)}.", *layout.notes])
     study = Study(
         name=experiment.name,
         settings=dataclasses.asdict(settings),
         data=task.data,
-        layout=layout,
+        layout=experiment.layout_for(settings, task.data),
         seeds=dict.fromkeys(rows, seeds),
         commands=[shlex.join(options.typed)],
         quick=options.quick,

@@ -14,6 +14,7 @@ from actlib.storage import whole
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 DASHES = ("-", "--", ":", "-.")
+LINE_HEIGHT = 0.16  # Inches, of a title.
 
 
 @contextmanager
@@ -47,9 +48,9 @@ def line_style(index: int) -> dict:
 def save(figure: Figure, folder: Path, name: str, title: str = "") -> Path:
     """Write a PNG and a PDF, and return the path of the first."""
     folder.mkdir(parents=True, exist_ok=True)
-    figure.suptitle(
-        textwrap.fill(title, int(13 * figure.get_figwidth())), x=0.01, ha="left", fontsize=9.5, color="#444"
-    )
+    lines = [line for part in title.splitlines() for line in textwrap.wrap(part, int(13 * figure.get_figwidth()))]
+    figure.suptitle("\n".join(lines), x=0.01, ha="left", fontsize=9.5, color="#444")
+    figure.set_figheight(figure.get_figheight() + LINE_HEIGHT * (len(lines) - 1))
     with whole(folder / f"{name}.png") as draft:
         figure.savefig(draft, dpi=150)
     figure.set_layout_engine("none")  # Laid out once is enough.

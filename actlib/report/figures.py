@@ -32,7 +32,8 @@ def drawings(sweep: Sweep) -> Iterator[Drawing]:
         return
     for metric in layout.plotted or [layout.score]:
         yield Drawing(metric, f"Every seed's {phrase(metric)}", _seeds(sweep, metric))
-    yield Drawing("learning_curves", "Learning curves, averaged over seeds", _curves(sweep, rows))
+    averaged = ", averaged over seeds" * any(len(sweep.scored(row)) > 1 for row in rows)
+    yield Drawing("learning_curves", f"Learning curves{averaged}", _curves(sweep, rows))
     if probed := [row for row in rows if sweep.scored(row)[0].layers]:
         yield Drawing("dead_units", "Dead and saturated units by layer, at the best epoch", _units(sweep, probed))
     if timed := [row for row in rows if sweep.values(row, "seconds_per_epoch")]:

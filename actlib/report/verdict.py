@@ -76,7 +76,7 @@ def notes(sweep: Sweep) -> list[str]:
     """What must stand beside the numbers wherever they appear."""
     study = sweep.study
     found = ["Quick trial: a shortened run that shows the set-up works, not a replication."] if study.quick else []
-    found += [*study.data.notes, *study.layout.notes]
+    found += [*study.data.notes, *study.layout.departures, *study.layout.notes]
     if missing := sweep.missing:
         found.append(
             f"Partial: {len(missing)} of {len(study.runs)} runs are missing ({some([str(run) for run in missing])})."

@@ -33,15 +33,9 @@ def write_report(folder: Path) -> Sweep:
     with FileLock(folder / LOCK):
         sweep = Sweep.read(folder)
         shown, paragraphs = tables(sweep), [verdict(sweep), *notes(sweep)]
-        # A figure travels without the notes, so it says by itself how long the runs were.
-        trial = "quick trial, " * sweep.study.quick
-        heading = f"{title(sweep)} ({trial}epochs: {sweep.study.settings['epochs']})"
         with house_style():
             pictures = [
-                (
-                    caption,
-                    base64.b64encode(save(figure, folder / "figures", name, f"{caption}. {heading}").read_bytes()),
-                )
+                (caption, save(figure, folder / "figures", name, _heading(sweep, caption)))
                 for name, caption, figure in drawings(sweep)
             ]
         page = TEMPLATES.get_template("report.html.jinja").render(
@@ -49,7 +43,7 @@ def write_report(folder: Path) -> Sweep:
             verdict=paragraphs[0],
             notes=paragraphs[1:],
             tables=shown + class_tables(sweep),
-            pictures=[(caption, data.decode()) for caption, data in pictures],
+            pictures=[(caption, base64.b64encode(file.read_bytes()).decode()) for caption, file in pictures],
             machines=list({str(r.hardware | r.versions): r for r in sweep.results.values()}.values()),
         )
         write_text(folder / "report.html", page)
@@ -57,3 +51,10 @@ def write_report(folder: Path) -> Sweep:
         write_text(folder / "table.md", markdown(title(sweep), paragraphs, shown + class_tables(sweep)))
         write_text(folder / "table.tex", latex(title(sweep), paragraphs[1:], shown))
     return sweep
+
+
+def _heading(sweep: Sweep, caption: str) -> str:
+    """A figure travels without the notes, so it says by itself what was run."""
+    study = sweep.study
+    length = f"{'quick trial, ' * study.quick}epochs: {study.settings['epochs']}"
+    return f"{title(sweep)} ({length})\n{caption}. {' '.join(study.layout.departures)}"

@@ -1,14 +1,14 @@
 """An experiment: the description of one of the papers' tables."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from actlib.data.records import Records
 from actlib.errors import UserError
 from actlib.settings import Training
-from actlib.tasks.task import Task
+from actlib.tasks.task import Data, Task
 
 from .store import Layout
 
@@ -25,6 +25,18 @@ class Experiment:
     quick_rows: Sequence[str] | None = None
     load: Callable[[Any, Path | None, bool, Path], Task]
     """Makes the task from the settings, `--data`, `--quick`, and a folder for any data that it has to make."""
+
+    def layout_for(self, settings: Training, data: Data) -> Layout:
+        """The layout, saying where a study with these settings and data departs from the paper."""
+        layout, departures = self.layout, []
+        if not layout.paper:
+            return layout
+        if not data.is_papers:
+            layout = replace(layout, paper={}, misprints={}, notes=[])
+            departures.append("Not the paper's data but a stand-in, so the paper's values are left out.")
+        if changed := [f"{key} {new}" for key, new in vars(settings).items() if new != getattr(self.settings, key)]:
+            departures.append(f"Not the paper's protocol: {', '.join(changed)}.")
+        return replace(layout, departures=departures)
 
 
 def prepared(kind: str, data: Path | None, quick: bool, make_up: Callable[[], Path]) -> Records:

@@ -56,6 +56,8 @@ class Layout:
     misprints: dict[str, list[str]] = field(default_factory=dict)
     """For each row, the metrics whose value the paper misprints."""
     notes: list[str] = field(default_factory=list)
+    departures: list[str] = field(default_factory=list)
+    """How the study's data and settings differ from the paper's. Unlike notes, they stand on every figure too."""
 
 
 @dataclass(frozen=True)

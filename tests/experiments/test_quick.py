@@ -1,6 +1,7 @@
 """The audio and EEG experiments from end to end, on the data that `--quick` makes."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pytest
 
 from actlib.data_prep.bench.matlab_files import write_mat
 from actlib.experiments import eeg_bleu_rouge, table1_mlp_widths, table2_mlp_activations, table6_cnn_activations
+from actlib.tasks.task import Data
 
 
 def test_each_experiment_has_the_papers_rows():
@@ -15,9 +17,23 @@ def test_each_experiment_has_the_papers_rows():
     assert [len(module.EXPERIMENT.rows) for module in modules] == [9, 5, 12, 15 + 2]
 
 
+def test_a_study_says_where_it_departs_from_the_paper():
+    experiment = table2_mlp_activations.EXPERIMENT
+    mnist, other = Data("MNIST", "", is_papers=True), Data("Fashion", "")
+    assert experiment.layout_for(experiment.settings, mnist) == experiment.layout
+    shortened = experiment.layout_for(replace(experiment.settings, epochs=3), mnist)
+    assert shortened.departures == ["Not the paper's protocol: epochs 3."]
+    assert shortened.paper["selu"]["test_accuracy"] == 97.0
+    elsewhere = experiment.layout_for(experiment.settings, other)
+    assert "stand-in" in elsewhere.departures[0]
+    assert not elsewhere.paper
+
+
 def test_the_cnn_learns_synthesised_sound_and_predicts_as_it_was_tested(cli, tmp_path):
     printed = cli("run", "table6", "--quick", "--only", "gelu+bn+dr", "--out", "out").out
     assert "synthesised" in printed
+    assert "stand-in" in printed
+    assert "batch_size 8" in printed
     assert "Paper" not in printed
     result = json.loads((tmp_path / "out/gelu+bn+dr/seed0/result.json").read_text())
     assert result["metrics"]["test_accuracy"] > 60  # Chance is 25.
