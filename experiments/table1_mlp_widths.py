@@ -4,7 +4,8 @@ Nine ReLU MLPs of different widths on MNIST.
 
     python experiments/table1_mlp_widths.py --data MNIST_DIR
 
-Add --dry-run for the cost on your machine. The paper's test accuracies are 90.4 to 96.4%.
+Under an hour on two cores; add --dry-run for your machine. Expect a little over 98% on test in every row, where the
+paper has 90.4 to 96.4: see docs/replication.md.
 """
 
 from actlib.cli import main

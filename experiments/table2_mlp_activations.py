@@ -4,8 +4,8 @@ Five activations in the 784-2048-2048-512-10 MLP on MNIST.
 
     python experiments/table2_mlp_activations.py --data MNIST_DIR
 
-Add --dry-run for the cost on your machine. The paper's test accuracies are 96.4 to 97.0%; three epochs here
-already pass 96%.
+About an hour on two cores; add --dry-run for your machine. Expect a little over 98% on test, where the paper has
+96.4 to 97.0: see docs/replication.md.
 """
 
 from actlib.cli import main
