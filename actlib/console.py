@@ -66,7 +66,7 @@ def duration(seconds: float) -> str:
     return f"{seconds:.0f} s"
 
 
-def some(names: list[str], most: int = 12) -> str:
+def first_few(names: list[str], most: int = 12) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 

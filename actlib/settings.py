@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 from actlib.errors import UserError, unknown
@@ -13,6 +13,13 @@ S = TypeVar("S", bound="Settings")
 def within(default: Any, low: float, high: float = math.inf) -> Any:
     """A numeric field that must lie from `low` to `high`."""
     return dataclasses.field(default=default, metadata={"range": (low, high)})
+
+
+def added(default: Any, *, before: Any, low: float | None = None, high: float = math.inf) -> Any:
+    """A field that earlier runs did not record. They were trained as if it were `before`."""
+    return dataclasses.field(
+        default=default, metadata={"before": before} | ({} if low is None else {"range": (low, high)})
+    )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -55,6 +62,12 @@ def change(settings: S, assignments: Iterable[str]) -> S:
         except (ValueError, KeyError):
             raise UserError(f"{key} must be {_KINDS[types[key]]}, not {text!r}.") from None
     return dataclasses.replace(settings, **changes)
+
+
+def unrecorded(settings: type[Settings], stored: Mapping[str, Any]) -> dict[str, Any]:
+    """The values of the fields that were added after these settings were stored."""
+    fields = [field for field in dataclasses.fields(settings) if field.name not in stored]
+    return {field.name: field.metadata.get("before", field.default) for field in fields}
 
 
 def given(options: object, settings: type[Settings]) -> list[str]:

@@ -16,7 +16,7 @@ FORMAT = 1
 
 
 @contextmanager
-def whole(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """A path to write to, which becomes `path` once the block succeeds. The caller holds the folder's lock."""
     draft = path.with_name(f".draft.{path.name}")  # The suffix stays, because Keras and matplotlib go by it.
     try:
@@ -40,7 +40,7 @@ def writing_to(path: Path) -> Iterator[None]:
 
 
 def write_text(path: Path, text: str) -> None:
-    with whole(path) as draft:
+    with atomic_write(path) as draft:
         draft.write_text(text, encoding="utf-8", newline="")
 
 

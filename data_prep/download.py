@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from actlib.console import say, size
 from actlib.errors import UserError
-from actlib.storage import whole
+from actlib.storage import atomic_write
 
 
 @dataclass(frozen=True)
@@ -99,5 +99,9 @@ def _unpack(path: Path, folder: Path, limit: float) -> None:
         # A file that is there is whole, or is the user's own edit. Either way it stays.
         for entry in (entry for entry in entries if not (folder / entry.filename).exists()):
             (folder / entry.filename).parent.mkdir(parents=True, exist_ok=True)
-            with whole(folder / entry.filename) as draft, archive.open(entry) as content, draft.open("wb") as file:
+            with (
+                atomic_write(folder / entry.filename) as draft,
+                archive.open(entry) as content,
+                draft.open("wb") as file,
+            ):
                 shutil.copyfileobj(content, file)

@@ -6,7 +6,7 @@ import numpy as np
 import soundfile
 from filelock import FileLock
 
-from actlib.storage import whole
+from actlib.storage import atomic_write
 
 from .audio import prepare
 from .logmel import FrontEnd
@@ -34,7 +34,7 @@ def prepare_synthetic(folder: Path) -> Path:
                 samples = random.uniform(0.05, 0.2) * sound + random.normal(0, 0.002, len(time))
                 if not (path := source / label / f"{index:02d}.wav").exists():
                     path.parent.mkdir(exist_ok=True)
-                    with whole(path) as draft:
+                    with atomic_write(path) as draft:
                         soundfile.write(draft, samples, RATE)
     prepare(source, out, FrontEnd(bands=64, frames=64), notes=[NOTE])
     return out

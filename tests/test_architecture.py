@@ -10,6 +10,7 @@ ROOT = Path(__file__).parents[1]
 ORDER = [
     ["errors", "hardware", "console"],
     ["storage", "settings", "sheets", "workers"],
+    ["rows"],
     ["activations", "data", "text_scores"],
     ["models"],
     ["training"],

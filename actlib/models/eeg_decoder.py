@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from actlib.data.recordings import ELECTRODES, padded
 from actlib.errors import UserError
-from actlib.storage import whole
+from actlib.storage import atomic_write
 
 from .attention import Packing
 from .bart import Bart, Pair
@@ -48,7 +48,7 @@ class EegDecoder:
 
     def save(self, folder: Path) -> None:
         save_description(self.bart.source, folder)
-        with whole(folder / WEIGHTS) as draft:
+        with atomic_write(folder / WEIGHTS) as draft:
             np.savez(draft, **{name: tf.convert_to_tensor(weight) for name, weight in self._weights().items()})
 
     def load_weights(self, folder: Path) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 
 from actlib.activations import get
-from actlib.console import say, some
+from actlib.console import first_few, say
 from actlib.errors import UserError
 from actlib.training.sites import is_recurrent, site_of, sites
 
@@ -32,7 +32,7 @@ def swap(model: keras.Model, activation: str, *, verbose: bool = True, **options
         for source, target in zip(_own_weights(old), _own_weights(new), strict=True):
             target.assign(source)
     if verbose:
-        say("\n".join(f"{what} ({len(names)}): {some(names)}" for what, names in swapper.log.items()))
+        say("\n".join(f"{what} ({len(names)}): {first_few(names)}" for what, names in swapper.log.items()))
     return copy
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
-from actlib.storage import whole
+from actlib.storage import atomic_write
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -51,9 +51,9 @@ def save(figure: Figure, folder: Path, name: str, title: str = "") -> Path:
     lines = [line for part in title.splitlines() for line in textwrap.wrap(part, int(13 * figure.get_figwidth()))]
     figure.suptitle("\n".join(lines), x=0.01, ha="left", fontsize=9.5, color="#444")
     figure.set_figheight(figure.get_figheight() + LINE_HEIGHT * (len(lines) - 1))
-    with whole(folder / f"{name}.png") as draft:
+    with atomic_write(folder / f"{name}.png") as draft:
         figure.savefig(draft, dpi=150)
     figure.set_layout_engine("none")  # Laid out once is enough.
-    with whole(folder / f"{name}.pdf") as draft:
+    with atomic_write(folder / f"{name}.pdf") as draft:
         figure.savefig(draft, metadata={"CreationDate": None})
     return folder / f"{name}.png"

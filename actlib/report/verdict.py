@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from actlib.console import some
+from actlib.console import first_few
 
 from .labels import number, phrase
 from .sweep import Sweep
@@ -79,7 +79,7 @@ def notes(sweep: Sweep) -> list[str]:
     found += [*study.data.notes, *study.layout.departures, *study.layout.notes]
     if missing := sweep.missing:
         found.append(
-            f"Partial: {len(missing)} of {len(study.runs)} runs are missing ({some([str(run) for run in missing])})."
+            f"Partial: {len(missing)} of {len(study.runs)} runs are missing ({first_few([str(run) for run in missing])})."
         )
     if study.layout.control and not sweep.scored(study.layout.control):
         found.append(

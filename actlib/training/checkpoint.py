@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from actlib.errors import UserError
-from actlib.storage import whole
+from actlib.storage import atomic_write
 
 History = list[dict[str, float]]
 
@@ -46,7 +46,7 @@ class Checkpoint:
 
 def save(path: Path, variables: Iterable[Any], note: str = "") -> None:
     """Write variables one at a time, so that a large model is never in memory twice."""
-    with whole(path) as draft, draft.open("wb") as file:
+    with atomic_write(path) as draft, draft.open("wb") as file:
         np.save(file, np.frombuffer(note.encode(), np.uint8))
         for variable in variables:
             array = np.asarray(tf.convert_to_tensor(variable), order="C")

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from actlib.data.feeds import Batch, Feed
 from actlib.settings import Training
-from actlib.storage import whole
+from actlib.storage import atomic_write
 
 from .diagnostics import Probe, Reading
 from .learner import Scores
@@ -134,10 +134,10 @@ class Supervised:
 
     def _save(self, folder: Path) -> None:
         try:
-            with whole(folder / "best.keras") as draft:
+            with atomic_write(folder / "best.keras") as draft:
                 self.model.save(draft)
         except (NotImplementedError, TypeError):  # A subclassed model with no get_config.
-            with whole(folder / "best.weights.h5") as draft:
+            with atomic_write(folder / "best.weights.h5") as draft:
                 self.model.save_weights(draft)
 
     def _run(self, split: str) -> Batch:
