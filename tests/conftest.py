@@ -24,13 +24,12 @@ def real():
 
 @pytest.fixture(autouse=True)
 def registry_restored():
-    from actlib.activations import custom, registry
+    from actlib.activations.registry import REGISTRY
 
-    before = [(table, dict(table)) for table in (custom.FORMULAS, registry.MAKERS)]
+    before = dict(REGISTRY)
     yield
-    for table, content in before:
-        table.clear()
-        table.update(content)
+    REGISTRY.clear()
+    REGISTRY.update(before)
 
 
 @dataclass

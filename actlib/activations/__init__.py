@@ -22,7 +22,7 @@ from .fixed import (
     Tanh,
 )
 from .learnt import NegPosPoly, Poly2, Poly3, PReLU
-from .registry import get, maker, names
+from .registry import Maker, get, maker, names
 
 __all__ = [
     "ELU",
@@ -35,6 +35,7 @@ __all__ = [
     "Custom",
     "HardSwish",
     "LeakyReLU",
+    "Maker",
     "Mish",
     "NegPosPoly",
     "PReLU",

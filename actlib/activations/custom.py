@@ -3,9 +3,9 @@
 import re
 import runpy
 from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import keras
 import numpy as np
@@ -15,32 +15,35 @@ from actlib.errors import UserError
 
 from .base import Activation
 from .checking import check_gradients
-from .registry import MAKERS
+from .registry import REGISTRY, Entry, known
 
 Function = Callable[[tf.Tensor], tf.Tensor]
 
 
-class Formula(NamedTuple):
+@dataclass(frozen=True)
+class Formula:
+    name: str
     value: Function
     derivative: Function | None
 
-
-FORMULAS: dict[str, Formula] = {}
+    def __call__(self, **kwargs: Any) -> "Custom":
+        return Custom(self, **kwargs)
 
 
 @keras.saving.register_keras_serializable("actlib")
 class Custom(Activation):
     """The layer behind `register`. A saved model holds the function's name, never its code."""
 
-    def __init__(self, function: str, **kwargs: Any) -> None:
-        if function not in FORMULAS:
+    def __init__(self, function: str | Formula, **kwargs: Any) -> None:
+        formula = known(function) if isinstance(function, str) and function in REGISTRY else function
+        if not isinstance(formula, Formula):
             raise UserError(
                 f"This model uses the activation {function!r}. Register it first, with "
                 f"actlib.register({function!r}, ...) or --activations FILE.py:{function}."
             )
         super().__init__(**kwargs)
-        self.function = function
-        self._value, self._derivative = FORMULAS[function]
+        self.function = formula.name
+        self._value, self._derivative = formula.value, formula.derivative
 
     @property
     def identity(self) -> tuple:
@@ -69,26 +72,20 @@ def register(name: str, value: Function, derivative: Function | None = None) -> 
     _check_elementwise(name, value)
     if derivative:
         _check_elementwise(f"The derivative of {name}", derivative)
-    before = dict(FORMULAS)
-    FORMULAS[name] = Formula(value, derivative)
-    try:
-        if derivative:
-            check_gradients(Custom(name, name=name))
-    except UserError:
-        FORMULAS.clear()
-        FORMULAS.update(before)
-        raise
-    MAKERS[name] = partial(Custom, name)
+    formula = Formula(name, value, derivative)
+    if derivative:
+        check_gradients(formula(name=name))
+    REGISTRY[name] = Entry(formula)
 
 
 def register_file(path: Path, name: str) -> None:
     """Run a Python file and register its function `name`, with `name_derivative` if it has one."""
-    before = FORMULAS.get(name)
+    before = REGISTRY.get(name)
     try:
         defined = runpy.run_path(str(path))
     except Exception as error:
         raise UserError(f"{path} could not be run: {type(error).__name__}: {error}") from error
-    if FORMULAS.get(name) is not before:
+    if REGISTRY.get(name) is not before:
         return  # The file called `register` itself.
     if not callable(defined.get(name)):
         raise UserError(f"{path} has no function {name!r}. Define it as: def {name}(x): ...")
@@ -105,6 +102,8 @@ def _check_elementwise(name: str, function: Function) -> None:
             f"{name} must be made of tf or keras.ops operations and work in any float dtype, but on a float64 tensor "
             f"it raised {type(error).__name__}: {str(error).strip().splitlines()[0]}"
         ) from error
+    if traced.get_concrete_function().variables:
+        raise UserError(f"{name} holds a variable of its own, which no model would train or save.")
     # The kernels see tensors flattened, so anything that mixes elements would be silently wrong.
     if together.shape != x.shape or not np.allclose(together, apart, equal_nan=True):
         raise UserError(f"{name} must treat each element on its own, but its result depends on the other elements.")

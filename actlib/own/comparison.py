@@ -16,8 +16,7 @@ import pandas as pd
 import tensorflow as tf
 
 from actlib import hardware
-from actlib.activations import custom
-from actlib.activations.registry import known
+from actlib.activations.registry import adopt, known, users_activations
 from actlib.data.feeds import Arrays, Feed
 from actlib.errors import UserError
 from actlib.report.markup import plain_text
@@ -154,9 +153,7 @@ def _splits(data: Any, validation_data: Any, test_data: Any, batch_size: int) ->
 
 def _registrations() -> list[Callable[[], Any]]:
     """What this process has registered and a new one would lack: activations, and the user's Keras classes."""
-    calls: list[Callable[[], Any]] = [
-        partial(custom.register, name, *formula) for name, formula in custom.FORMULAS.items()
-    ]
+    calls: list[Callable[[], Any]] = [partial(adopt, users_activations())]
     for key, thing in keras.saving.get_custom_objects().items():
         if ">" in key and getattr(thing, "__module__", None) == "__main__":
             calls.append(partial(_register_with_keras, thing, *key.split(">", 1)))

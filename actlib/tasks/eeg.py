@@ -107,7 +107,7 @@ class EegTask:
 
 def build_decoder(settings: EegSettings, row: str, source: Source, seed: int = 0) -> EegDecoder:
     from actlib.activations import maker
-    from actlib.activations.custom import FORMULAS
+    from actlib.activations.registry import is_builtin
     from actlib.models.bart import Bart
     from actlib.models.beam_search import BeamSearch
     from actlib.models.eeg_decoder import EegDecoder
@@ -115,7 +115,7 @@ def build_decoder(settings: EegSettings, row: str, source: Source, seed: int = 0
 
     activation, switches = split_row(row, SWITCHES)
     # The paper used PyTorch, whose GELU is the exact one.
-    options = {"approximate": False} if activation == "gelu" and activation not in FORMULAS else {}
+    options = {"approximate": False} if activation == "gelu" and is_builtin(activation) else {}
     bart = Bart(source, seed)
     if max(settings.max_words, settings.max_tokens) > (positions := bart.config.max_position_embeddings):
         raise UserError(f"This BART has {positions} positions. Set max_words and max_tokens to that or less.")
