@@ -5,20 +5,13 @@ import io
 import os
 import signal
 import sys
-from collections.abc import Sequence
-from importlib import import_module
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
 import actlib
 from actlib.errors import UserError, WorkerDied
-
-EXPERIMENTS = {
-    "table1": "table1_mlp_widths",
-    "table2": "table2_mlp_activations",
-    "table6": "table6_cnn_activations",
-    "eeg": "eeg_bleu_rouge",
-}
+from actlib.experiments.catalogue import TABLES
 
 
 class Parser(argparse.ArgumentParser):
@@ -35,7 +28,7 @@ def main(arguments: Sequence[str] | None = None, experiment: Any = None) -> None
     try:
         if experiment:
             parser = _add_run_options(Parser(description=experiment.layout.title))
-            parser.set_defaults(command="commands.run", experiment=experiment, program=["python", sys.argv[0]])
+            parser.set_defaults(command="run", experiment=experiment, program=["python", sys.argv[0]])
         else:
             parser = _parser()
         options, left = parser.parse_known_args(arguments)
@@ -45,7 +38,7 @@ def main(arguments: Sequence[str] | None = None, experiment: Any = None) -> None
             parser.print_help()
             return
         options.typed = [*getattr(options, "program", ["actlib"]), *arguments]
-        import_module(f"actlib.{options.command}").main(options)
+        _load_command(options.command)(options)
         sys.stdout.flush()
     except UserError as error:
         _fail(str(error), 2)
@@ -60,8 +53,27 @@ def main(arguments: Sequence[str] | None = None, experiment: Any = None) -> None
         _fail("Stopped. The same command will go on from here.", 128 + (interruption.args or [signal.SIGINT])[0])
 
 
-def load_experiment(name: str) -> Any:
-    return import_module(f"actlib.experiments.{EXPERIMENTS[name]}").EXPERIMENT
+def _load_command(name: str) -> Callable[[argparse.Namespace], None]:
+    match name:
+        case "run":
+            from actlib.commands.run import main
+        case "prep_audio":
+            from actlib.commands.prep_audio import main
+        case "prep_zuco":
+            from actlib.commands.prep_zuco import main
+        case "download":
+            from actlib.commands.download import main
+        case "report":
+            from actlib.commands.report import main
+        case "score":
+            from actlib.commands.score import main
+        case "predict":
+            from actlib.commands.predict import main
+        case "curves":
+            from actlib.commands.curves import main
+        case "bench":
+            from actlib.commands.bench import main
+    return main
 
 
 def _interrupt(number: int, frame: object) -> NoReturn:
@@ -78,19 +90,19 @@ def _parser() -> Parser:
     parser.add_argument("--version", action="version", version=actlib.__version__)
     commands = parser.add_subparsers(metavar="COMMAND")
 
-    def add(group: Any, name: str, module: str, summary: str) -> argparse.ArgumentParser:
+    def add(group: Any, name: str, summary: str, prefix: str = "") -> argparse.ArgumentParser:
         command = group.add_parser(name, help=summary, description=summary)
-        command.set_defaults(command=module, help=command.prog)
+        command.set_defaults(command=prefix + name, help=command.prog)
         return command
 
-    run = add(commands, "run", "commands.run", "train one of the papers' tables")
-    run.add_argument("experiment", choices=EXPERIMENTS, help="MLP widths, MLP activations, CNN on audio, EEG to text")
+    run = add(commands, "run", "train one of the papers' tables")
+    run.add_argument("experiment", choices=TABLES, help="MLP widths, MLP activations, CNN on audio, EEG to text")
     _add_run_options(run)
 
     kinds = commands.add_parser("prep", help="turn raw files into TFRecords").add_subparsers(
         metavar="KIND", required=True
     )
-    audio = add(kinds, "audio", "data_prep.audio", "recordings to log-mel patches")
+    audio = add(kinds, "audio", "recordings to log-mel patches", "prep_")
     audio.add_argument("source", type=_path, metavar="SRC", help="a DCASE or TAU folder, class folders, or a clip list")
     audio.add_argument("--rate", help="sample rate in Hz (default: the commonest among the clips)")
     audio.add_argument("--fft", help="FFT length (2048)")
@@ -98,7 +110,7 @@ def _parser() -> Parser:
     audio.add_argument("--hop", help="samples between frames (256)")
     audio.add_argument("--bands", help="mel bands (128)")
     audio.add_argument("--frames", help="frames in a patch (128)")
-    zuco = add(kinds, "zuco", "data_prep.zuco", "ZuCo's .mat files to one vector a word")
+    zuco = add(kinds, "zuco", "ZuCo's .mat files to one vector a word", "prep_")
     zuco.add_argument("source", type=_path, metavar="SRC", help="the folder of .mat files; with --simulate, a CSV file")
     zuco.add_argument("--split", help="sentence (default), or pooled: the paper's, which trains on test sentences")
     zuco.add_argument("--tasks", help="which of SR, NR and TSR to read (SR,NR)")
@@ -110,27 +122,27 @@ def _parser() -> Parser:
         kind.add_argument("out", type=_path, metavar="OUT", help="where to write")
         kind.add_argument("--skip-bad", action="store_true", help="leave out unreadable files, and record them")
 
-    download = add(commands, "download", "data_prep.download", "fetch and verify a data set")
+    download = add(commands, "download", "fetch and verify a data set")
     download.add_argument("name", choices=["dcase2018"])
     download.add_argument("folder", type=_path, metavar="DIR")
 
-    report = add(commands, "report", "commands.report", "tables, figures and report.html from the runs under a folder")
+    report = add(commands, "report", "tables, figures and report.html from the runs under a folder")
     report.add_argument("folder", type=_path, metavar="DIR")
 
-    score = add(commands, "score", "commands.score", "BLEU and ROUGE of a file's prediction and reference columns")
+    score = add(commands, "score", "BLEU and ROUGE of a file's prediction and reference columns")
     score.add_argument("pairs", type=_path, metavar="PAIRS.csv")
     score.add_argument("--json", action="store_true", help="print JSON")
 
-    predict = add(commands, "predict", "data_prep.predict", "classify images or audio, or decode a ZuCo file")
+    predict = add(commands, "predict", "classify images or audio, or decode a ZuCo file")
     predict.add_argument("run", type=_path, metavar="RUN", help="a finished run, such as runs/table6/relu/seed0")
     predict.add_argument("files", type=_path, nargs="+", metavar="FILE")
     predict.add_argument("--activations", metavar="FILE.py:NAME", help="your own activation, if the run has one")
 
-    curves = add(commands, "curves", "experiments.activation_curves", "draw each activation and its derivative")
+    curves = add(commands, "curves", "draw each activation and its derivative")
     curves.add_argument("--activations", metavar="NAME[,NAME]", help="names, or FILE.py:NAME (default: all)")
     curves.add_argument("--out", type=_path, default=Path("runs/curves"), metavar="DIR", help="default: runs/curves")
 
-    bench = add(commands, "bench", "bench.command", "measure speed, each time beside its baseline")
+    bench = add(commands, "bench", "measure speed, each time beside its baseline")
     bench.add_argument(
         "names",
         nargs="*",
@@ -153,6 +165,7 @@ def _add_run_options(parser: argparse.ArgumentParser) -> argparse.ArgumentParser
     add("--seeds", default="0", metavar="0,1,2", help="default: 0")
     add("--epochs", metavar="N", help="default: the paper's")
     add("--set", action="extend", nargs="+", default=[], metavar="KEY=VALUE", help="any other setting")
+    add("--tune", action="store_true", help="judge each row at its own best learning rate")
     add("--precision", choices=["float32", "bfloat16"], help="default: float32")
     add("--jobs", type=_count, metavar="N", help="runs at a time (default: what the cores, GPUs and memory allow)")
     add("--shard", default="1/1", metavar="I/N", help="train the Ith of N shares of the runs, counting from 1")

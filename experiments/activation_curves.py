@@ -7,25 +7,18 @@ It takes a few seconds. Learnt activations are drawn as they start.
 """
 
 import sys
-from argparse import Namespace
+from pathlib import Path
 
 import numpy as np
 
-from actlib import cli
-from actlib.commands import names
-from actlib.console import load_tensorflow_quietly
 from actlib.report.canvas import COLOURS, canvas, house_style, save
 
 
-def main(options: Namespace) -> None:
-    chosen, registrations = names.activations(options.activations)
-    load_tensorflow_quietly()
+def draw(chosen: list[str], out: Path) -> None:
     import tensorflow as tf
 
     from actlib import activations
 
-    for register in registrations:
-        register()
     chosen = chosen or list(dict.fromkeys(["tanh", "sigmoid", *activations.names()]))
     columns = min(5, len(chosen))
     lines = -(-len(chosen) // columns)
@@ -42,8 +35,10 @@ def main(options: Namespace) -> None:
             axes.plot(x, tape.gradient(y, x), color=COLOURS[1], linestyle="--", label="f′(x)")
             axes.grid()
         figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=2)
-        print(save(figure, options.out, "activations", "Activations and their derivatives"))
+        print(save(figure, out, "activations", "Activations and their derivatives"))
 
 
 if __name__ == "__main__":
-    cli.main(["curves", *sys.argv[1:]])
+    from actlib.cli import main
+
+    main(["curves", *sys.argv[1:]])

@@ -11,7 +11,6 @@ decoder of this kind scores 0.092 on pure noise, so read the marks before the ra
 
 from pathlib import Path
 
-from actlib.cli import main
 from actlib.study.experiment import Experiment, prepared
 from actlib.study.store import Layout
 from actlib.tasks.eeg import TINY, EegSettings, EegTask
@@ -88,4 +87,6 @@ EXPERIMENT = Experiment(
 )
 
 if __name__ == "__main__":
+    from actlib.cli import main
+
     main(experiment=EXPERIMENT)

@@ -8,7 +8,6 @@ Under an hour on two cores; add --dry-run for your machine. Expect a little over
 paper has 90.4 to 96.4: see docs/replication.md.
 """
 
-from actlib.cli import main
 from actlib.study.experiment import Experiment
 from actlib.study.store import Layout
 from actlib.tasks.digits import DigitsTask, MlpSettings
@@ -44,4 +43,6 @@ EXPERIMENT = Experiment(
 )
 
 if __name__ == "__main__":
+    from actlib.cli import main
+
     main(experiment=EXPERIMENT)

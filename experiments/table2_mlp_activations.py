@@ -8,7 +8,6 @@ About an hour on two cores; add --dry-run for your machine. Expect a little over
 96.4 to 97.0: see docs/replication.md.
 """
 
-from actlib.cli import main
 from actlib.study.experiment import Experiment
 from actlib.study.store import Layout
 from actlib.tasks.digits import DigitsTask, MlpSettings
@@ -39,4 +38,6 @@ EXPERIMENT = Experiment(
 )
 
 if __name__ == "__main__":
+    from actlib.cli import main
+
     main(experiment=EXPERIMENT)

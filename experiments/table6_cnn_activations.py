@@ -10,7 +10,6 @@ The full job needs a GPU: see docs/audio.md, or add --dry-run. The paper reports
 
 from pathlib import Path
 
-from actlib.cli import main
 from actlib.study.experiment import Experiment, prepared
 from actlib.study.store import Layout
 from actlib.tasks.scenes import CnnSettings, ScenesTask
@@ -33,7 +32,7 @@ PAPER = {
 
 def load(settings: CnnSettings, data: Path | None, quick: bool, scratch: Path) -> ScenesTask:
     def make_up() -> Path:
-        from actlib.data_prep.synthetic_audio import prepare_synthetic
+        from actlib.data_prep.audio.synthetic import prepare_synthetic
 
         return prepare_synthetic(scratch)
 
@@ -59,4 +58,6 @@ EXPERIMENT = Experiment(
 )
 
 if __name__ == "__main__":
+    from actlib.cli import main
+
     main(experiment=EXPERIMENT)

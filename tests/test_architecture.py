@@ -17,10 +17,10 @@ ORDER = [
     ["tasks"],
     ["study"],
     ["report"],
-    ["own", "cli"],
-    ["commands", "bench"],
-    ["data_prep"],
+    ["own", "data_prep"],
     ["experiments"],
+    ["commands"],
+    ["cli"],
     ["__main__"],
 ]
 RANK = {part: rank for rank, line in enumerate(ORDER) for part in line} | {"__init__": -1}
@@ -33,7 +33,10 @@ def part_of(file):
 
 
 def imports(file):
-    for node in ast.walk(ast.parse(file.read_text())):
+    """All but those under a script's `if __name__ == "__main__"`, which calls the command line as a user would."""
+    module = ast.parse(file.read_text())
+    module.body = [node for node in module.body if not ast.unparse(node).startswith("if __name__ == '__main__'")]
+    for node in ast.walk(module):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -49,10 +52,15 @@ def test_imports_point_one_way():
     assert [(user, used) for user, used in pairs if used != user and RANK[used] >= RANK[user]] == []
 
 
-def test_the_library_imports_neither_outer_folder():
-    inner = [file for file in SOURCES if file.is_relative_to(ROOT / "actlib")]
-    outer = ("actlib.data_prep", "actlib.experiments")
-    assert [file for file in inner if any(name.startswith(outer) for name in imports(file))] == []
+def test_no_command_hides_an_import_in_a_string():
+    top = [file for file in SOURCES if part_of(file) in ("cli", "commands", "data_prep")]
+    assert [file for file in top if any(name.startswith("importlib") for name in imports(file))] == []
+
+
+def test_help_needs_no_numerical_library(python):
+    assert python("-c", "import sys, actlib.cli; actlib.cli.main([]); print('numpy' in sys.modules)").out.endswith(
+        "False\n"
+    )
 
 
 def test_keras_2_stays_in_one_module():
@@ -63,7 +71,7 @@ def test_keras_2_stays_in_one_module():
 
 
 @pytest.mark.parametrize(
-    "module", ["cli", "commands.run", "commands.report", "experiments.eeg_bleu_rouge", "data_prep.audio"]
+    "module", ["commands.run", "commands.report", "commands.prep_audio", "experiments.eeg_bleu_rouge"]
 )
 def test_commands_start_without_tensorflow(python, module):
     assert python("-c", f"import sys, actlib.{module}; print('tensorflow' in sys.modules)").out == "False\n"

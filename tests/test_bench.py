@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from actlib.bench.race import Line, Timing, agree
+from actlib.experiments.bench.race import Line, Timing, agree
 
 
 def test_a_line_is_judged_by_the_median_of_its_rounds_and_by_memory():

@@ -1,1 +1,1 @@
-"""One module for each command that belongs to the library. Each has `main(options)`."""
+"""The top floor: one module for each command, with `main(options)`. Only `actlib.cli` imports them."""

@@ -6,9 +6,9 @@ import shlex
 from argparse import Namespace
 from pathlib import Path
 
-from actlib.cli import load_experiment
 from actlib.console import say
 from actlib.errors import UserError
+from actlib.experiments.catalogue import load_experiment
 from actlib.settings import Training, change, given
 from actlib.study.experiment import Experiment
 from actlib.study.runner import Dispatch, run_study

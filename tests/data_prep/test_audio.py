@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 
 from actlib.data.patches import Patches
 from actlib.data.records import Records
-from actlib.data_prep.clips import Clip, list_clips
-from actlib.data_prep.logmel import FrontEnd, LogMel
-from actlib.data_prep.sound import blocks
-from actlib.data_prep.splitting import split_clips
+from actlib.data_prep.audio.clips import Clip, list_clips
+from actlib.data_prep.audio.logmel import FrontEnd, LogMel
+from actlib.data_prep.audio.sound import blocks
+from actlib.data_prep.audio.splitting import split_clips
 from actlib.errors import UserError
 
 RATE = 16_000

@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from actlib.data_prep.download import Archives, fetch
+from actlib.data_prep.audio.download import Archives, fetch
 from actlib.errors import UserError
 
 

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from actlib.data.recordings import Recording, read_recordings
 from actlib.data.records import Records
-from actlib.data_prep.bench.matlab_files import write_mat
-from actlib.data_prep.matlab import BadFile
-from actlib.data_prep.word_means import read_file
-from actlib.data_prep.zuco_records import split_recordings
+from actlib.data_prep.zuco.matlab import BadFile
+from actlib.data_prep.zuco.records import split_recordings
+from actlib.data_prep.zuco.word_means import read_file
+from actlib.experiments.bench.matlab_files import write_mat
 
 RANDOM = np.random.default_rng(0)
 SQUARE, SINGLE, LONG = (RANDOM.normal(size=(105, samples)) for samples in (105, 1, 40))

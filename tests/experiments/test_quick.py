@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from actlib.data_prep.bench.matlab_files import write_mat
 from actlib.experiments import eeg_bleu_rouge, table1_mlp_widths, table2_mlp_activations, table6_cnn_activations
+from actlib.experiments.bench.matlab_files import write_mat
 from actlib.tasks.task import Data
 
 
@@ -40,8 +40,8 @@ def test_the_cnn_learns_synthesised_sound_and_predicts_as_it_was_tested(cli, tmp
     assert np.sum(result["details"]["confusion"], 1).tolist() == [6] * 4
     assert (tmp_path / "out/figures/confusion.pdf").exists()
 
-    from actlib.data_prep.clips import list_clips
-    from actlib.data_prep.splitting import split_clips
+    from actlib.data_prep.audio.clips import list_clips
+    from actlib.data_prep.audio.splitting import split_clips
 
     clips = [clip for clip in split_clips(list_clips(tmp_path / "out/data/synthesised sound")) if clip.split == "test"]
     lines = cli("predict", "out/gelu+bn+dr/seed0", *(clip.path for clip in clips)).out.splitlines()[1:]
@@ -63,7 +63,7 @@ def test_the_decoder_reads_a_simulated_signal_and_not_noise(cli, tmp_path):
         file.name for file in (tmp_path / "out/figures").iterdir()
     }
 
-    from actlib.data_prep.simulated_eeg import simulate
+    from actlib.data_prep.zuco.simulated import simulate
 
     (recording,) = simulate([text := "That quiet poet hid some maps alone."], 1, 0)
     words = [(word, [np.tile(vector[:, None], 5)]) for word, vector in zip(recording.words, recording.eeg, strict=True)]

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from actlib.cli import load_experiment
 from actlib.data import mnist
 from actlib.data.feeds import Arrays
+from actlib.experiments.catalogue import load_experiment
 from actlib.settings import Training
 
 from .race import HAS_TORCH, Contender, Line, Options, Turns, race, run_python
@@ -85,7 +85,7 @@ def _ours(name: str, data: Path, activations: Sequence[str], precision: Any) -> 
 def _baseline(
     module: str, data: Path, rows: list[str], activations: Sequence[str], precision: str
 ) -> tuple[Any, Turns]:
-    script = import_module(f"actlib.bench.{module}")
+    script = import_module(f"actlib.experiments.bench.{module}")
     start = PROOF_WIDTHS, proof_weights(PROOF_WIDTHS), _proof_batch(data)
     losses = [script.losses(activation, *start, PROOF_STEPS, precision) for activation in activations]
     return losses, {"table": partial(run_python, "-m", script.__name__, data, precision, *rows)}

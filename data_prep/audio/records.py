@@ -13,14 +13,14 @@ from threadpoolctl import threadpool_limits
 from actlib import hardware
 from actlib.console import progress_bars, say
 from actlib.data.feeds import SPLITS
+from actlib.data_prep.output import Manifest, refuse_bad
+from actlib.data_prep.tfrecord import Feature, write_shard
 from actlib.storage import fingerprint
 
 from .clips import Clip
 from .logmel import FrontEnd, LogMel
-from .output import Manifest, refuse_bad
 from .sound import BadClip, Extent, blocks, inspect
 from .splitting import check_classes
-from .tfrecord import Feature, write_shard
 
 SHARD_BYTES = 64 << 20
 FEWEST_SHARDS = 24  # So that a small set also has work for every core. Never the core count: records must not vary.

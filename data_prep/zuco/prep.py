@@ -1,25 +1,20 @@
-"""`actlib prep zuco`: ZuCo's .mat files, or simulated EEG, to one vector a word."""
+"""Brings a folder of records up to date with ZuCo's files, or with a simulation."""
 
-import shlex
-from argparse import Namespace
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from actlib.console import say
+from actlib.data_prep.output import Manifest, publish, recipe, refuse_bad
 from actlib.errors import UserError
-from actlib.report.markup import Table, plain_text
-from actlib.settings import Settings, change, given, within
-from actlib.sheets import read_sheet
+from actlib.settings import Settings, within
 
+from .files import find_files, read_files
 from .matlab import BadFile
-from .output import Manifest, publish, recipe, refuse_bad
-from .simulated_eeg import made_up_sentences, scrambled, simulate
+from .records import Splits, split_recordings, write_records
+from .simulated import made_up_sentences, scrambled, simulate
 from .word_means import mended
-from .zuco_files import find_files, read_files
-from .zuco_records import Splits, split_recordings, write_records
 
 # Files by task and the subjects' first letter, which is Z in ZuCo 1.0 and Y in 2.0.
 PAPERS_FILES = {("SR", "Z"): 12, ("NR", "Z"): 12, ("NR", "Y"): 18}
@@ -39,29 +34,6 @@ class Simulation(Settings):
     subjects: int = within(12, 1, 1000)
     noise: float = within(0.5, 0, 1000)
     scrambles: int = within(0, 0, 1_000_000)
-
-
-def main(options: Namespace) -> None:
-    fitting, other = (Simulation, Selection) if options.simulate else (Selection, Simulation)
-    chosen = given(options, fitting)
-    if stray := set(given(options, other)) - set(chosen):
-        raise UserError(
-            f"--{min(stray).partition('=')[0]} goes {'without' if options.simulate else 'with'} --simulate."
-        )
-    if options.simulate:
-        if options.source.is_dir():
-            raise UserError(f"With --simulate, SRC is a CSV file with a text column, but {options.source} is a folder.")
-        texts = [line.cells["text"] for line in read_sheet(options.source, ["text"])]
-        manifest = prepare_simulated(texts, options.out, change(Simulation(), chosen))
-    else:
-        manifest = prepare(options.source, options.out, change(Selection(), chosen), options.skip_bad)
-    counts = (
-        f"{n:,} {split} ({manifest['distinct_sentences'][split]:,} distinct)"
-        for split, n in manifest["sentences"].items()
-    )
-    summary = [f"Sentences: {', '.join(counts)}.", *manifest["notes"]]
-    print(plain_text(manifest["name"], summary, [_table(manifest)]), flush=True)
-    say(f"\nNext: actlib run eeg --data {shlex.quote(str(options.out))}")
 
 
 def prepare(source: Path, out: Path, selection: Selection, skip_bad: bool = False) -> Manifest:
@@ -137,17 +109,3 @@ def _write(splits: Splits, folder: Path, settings: Settings, notes: list[str]) -
         leak = f"{manifest['leaked']:,} of the {manifest['distinct_sentences']['test']:,} test sentences"
         notes = [*notes, f"The split is pooled: {leak} were also trained on, so the scores reward memory."]
     return {"notes": notes, "settings": asdict(settings), "kept": kept, **manifest}
-
-
-def _table(manifest: Manifest) -> Table:
-    counts = {
-        key: {**manifest["kept"].get(key, {}), **manifest["dropped"].get(key, {})}
-        for key in manifest["kept"] | manifest["dropped"]
-    }
-    columns = list(dict.fromkeys(["sentences", "words", *(name for line in counts.values() for name in line)]))
-    header = ["Subject and task", *(f"{'Kept' if k < 2 else 'Dropped:'} {name}" for k, name in enumerate(columns))]
-    return Table(
-        "Kept and dropped",
-        header,
-        [[key, *(str(counts[key].get(name, 0)) for name in columns)] for key in sorted(counts)],
-    )

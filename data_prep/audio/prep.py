@@ -1,7 +1,5 @@
-"""`actlib prep audio`: recordings to shards of log-mel patches."""
+"""Recordings to shards of log-mel patches."""
 
-import shlex
-from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from itertools import islice
@@ -9,13 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from actlib.console import say
-from actlib.report.markup import Table, plain_text
-from actlib.settings import change, given
+from actlib.data_prep.output import Manifest, publish, recipe
 
 from .clips import Clip, list_clips
 from .logmel import FrontEnd, LogMel
-from .output import Manifest, publish, recipe
 from .sound import blocks
 from .splitting import split_clips
 
@@ -37,27 +32,21 @@ TABLE_III = {
 }
 
 
-def main(options: Namespace) -> None:
-    manifest = prepare(options.source, options.out, change(FrontEnd(), given(options, FrontEnd)), options.skip_bad)
-    patches = ", ".join(f"{count:,} {split}" for split, count in manifest["patches"].items())
-    summary = [f"Patches at {manifest['settings']['rate']:,} Hz: {patches}.", *manifest["notes"]]
-    print(plain_text(manifest["name"], summary, [_table(manifest)]), flush=True)
-    say(f"\nPatches: {options.out / EXAMPLES}\nNext:    actlib run table6 --data {shlex.quote(str(options.out))}")
-
-
 def prepare(source: Path, out: Path, front: FrontEnd, skip_bad: bool = False, notes: Sequence[str] = ()) -> Manifest:
     """Bring `out` up to date with the source, and return its manifest. `notes` go into every report on the data."""
     clips = split_clips(list_clips(source))
 
     def build(folder: Path) -> Manifest:
-        from .audio_records import write_records
+        from .records import write_records
 
         manifest, kept = write_records(clips, front, folder, skip_bad)
-        name = "DCASE 2018 Task 1A" if _counts(manifest) == TABLE_III else source.resolve().name
+        name = "DCASE 2018 Task 1A" if clip_counts(manifest) == TABLE_III else source.resolve().name
         _draw_examples(kept, FrontEnd(**manifest["settings"]), folder, name)
         skipped = [f"Unreadable clips left out: {len(manifest['skipped'])}."] * bool(manifest["skipped"])
         # The clips of the real set are 10 s long, which gives 14 patches each.
-        is_papers = _counts(manifest) == TABLE_III and manifest["settings"] == asdict(replace(FrontEnd(), rate=48000))
+        is_papers = clip_counts(manifest) == TABLE_III and manifest["settings"] == asdict(
+            replace(FrontEnd(), rate=48000)
+        )
         is_papers &= sum(manifest["patches"].values()) == 14 * len(kept)
         return {"name": name, "is_papers": is_papers, "notes": [*notes, *skipped], **manifest}
 
@@ -65,22 +54,9 @@ def prepare(source: Path, out: Path, front: FrontEnd, skip_bad: bool = False, no
     return publish(out, "audio", recipe((clip.path for clip in clips), listing, asdict(front), skip_bad), build)
 
 
-def _counts(manifest: Manifest) -> dict[str, tuple[int, int]]:
+def clip_counts(manifest: Manifest) -> dict[str, tuple[int, int]]:
     clips = manifest["clips"]
     return {label: (clips["train"][label] + clips["eva"][label], clips["test"][label]) for label in manifest["classes"]}
-
-
-def _table(manifest: Manifest) -> Table:
-    counts = _counts(manifest)
-    header = ["Class", "Train + eva", "of which eva", "Test"]
-    lines = {label: [train, manifest["clips"]["eva"][label], test] for label, (train, test) in counts.items()}
-    if counts.keys() == TABLE_III.keys():
-        header += ["Paper: train", "Paper: test"]
-        lines = {label: [*line, *TABLE_III[label]] for label, line in lines.items()}
-    totals = [sum(column) for column in zip(*lines.values(), strict=True)]
-    return Table(
-        "Table III: clips", header, [[name, *map(str, line)] for name, line in [*lines.items(), ("Total", totals)]]
-    )
 
 
 def _draw_examples(clips: list[Clip], front: FrontEnd, folder: Path, name: str) -> None:

@@ -1,9 +1,7 @@
-"""`actlib download`: fetches, verifies and unpacks DCASE 2018 Task 1A."""
+"""Fetches, verifies and unpacks DCASE 2018 Task 1A."""
 
-import shlex
 import shutil
 import zipfile
-from argparse import Namespace
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,11 +49,6 @@ DCASE_2018 = Archives(
         "experimental, non-commercial use only. The terms are in the LICENSE file that comes with it."
     ),
 )
-
-
-def main(options: Namespace) -> None:
-    fetch(DCASE_2018, options.folder)
-    say(f"Next: actlib prep audio {shlex.quote(str(options.folder))} patches")
 
 
 def fetch(archives: Archives, folder: Path) -> None:

@@ -8,8 +8,8 @@ from filelock import FileLock
 
 from actlib.storage import atomic_write
 
-from .audio import prepare
 from .logmel import FrontEnd
+from .prep import prepare
 
 RATE = 16_000
 CLIPS_PER_CLASS = 30

@@ -7,11 +7,10 @@ from pathlib import Path
 
 from actlib.data.feeds import SPLITS
 from actlib.data.recordings import Recording
+from actlib.data_prep.output import Manifest
+from actlib.data_prep.tfrecord import write_shard
 from actlib.errors import UserError
 from actlib.storage import fingerprint
-
-from .output import Manifest
-from .tfrecord import write_shard
 
 RECORDINGS_PER_SHARD = 5000
 

@@ -5,28 +5,26 @@ import json
 import statistics
 import tempfile
 from argparse import Namespace
-from importlib import import_module
 from pathlib import Path
 
 from actlib import hardware
 from actlib.console import say
 from actlib.errors import UserError, unknown
+from actlib.experiments.bench import activations, audio, cnn, eeg, mlp, own, start, steps, zuco
+from actlib.experiments.bench.race import HAS_TORCH, Line, Options
 from actlib.report.markup import Table, plain_text
 
-from .race import HAS_TORCH, Line, Options
-
-# Each is the function of that name in the module.
 BENCHMARKS = {
-    "start": "bench.start",
-    "activations": "bench.activations",
-    "table1": "bench.mlp",
-    "table2": "bench.mlp",
-    "steps": "bench.steps",
-    "compare": "bench.own",
-    "cnn": "bench.cnn",
-    "audio": "data_prep.bench.audio",
-    "zuco": "data_prep.bench.zuco",
-    "eeg": "bench.eeg",
+    "start": start.start,
+    "activations": activations.activations,
+    "table1": mlp.table1,
+    "table2": mlp.table2,
+    "steps": steps.steps,
+    "compare": own.compare,
+    "cnn": cnn.cnn,
+    "audio": audio.audio,
+    "zuco": zuco.zuco,
+    "eeg": eeg.eeg,
 }
 
 
@@ -39,8 +37,7 @@ def main(options: Namespace) -> None:
     for name in options.names or BENCHMARKS:
         say(f"Measuring {name}")
         with tempfile.TemporaryDirectory() as scratch:
-            measure = getattr(import_module(f"actlib.{BENCHMARKS[name]}"), name)
-            lines += measure(Options(Path(scratch), options.repeats, options.scale))
+            lines += BENCHMARKS[name](Options(Path(scratch), options.repeats, options.scale))
 
     machine = f"{hardware.processor()}, {hardware.cores()} cores, {hardware.memory():.0f} GiB"
     if options.json:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import soundfile
 
-from actlib.bench.race import Contender, Line, Options, Turns, race
+from .race import Contender, Line, Options, Turns, race
 
 RATE = 48_000
 CLIPS = {10: 400, 1: 2000, 180: 10}  # By their seconds: DCASE's, TAU 2022's, and field recordings.
@@ -35,9 +35,9 @@ def audio(options: Options) -> Iterator[Line]:
 
 def _ours(source: Path, clip: Path) -> tuple[Any, Turns]:
     import actlib.report.canvas  # noqa: F401
-    from actlib.data_prep.audio import prepare
-    from actlib.data_prep.logmel import FrontEnd, LogMel
-    from actlib.data_prep.sound import blocks
+    from actlib.data_prep.audio.logmel import FrontEnd, LogMel
+    from actlib.data_prep.audio.prep import prepare
+    from actlib.data_prep.audio.sound import blocks
 
     def prep() -> None:
         shutil.rmtree(out := source.with_name("ours"), ignore_errors=True)

@@ -32,7 +32,7 @@ def _set_up(baseline: str | None, options: Options) -> tuple[Any, Turns]:
         size = batch * options.scaled(count)
         digits = Arrays(random.integers(256, size=(size, 28, 28), dtype="uint8"), random.integers(10, size=size))
         if baseline:
-            script = import_module(f"actlib.bench.{baseline}")
+            script = import_module(f"actlib.experiments.bench.{baseline}")
             proof.append(script.losses("relu", widths, proof_weights(widths), digits[:100], 1, "float32"))
             epoch = script.epoch(widths, digits, batch)
         else:

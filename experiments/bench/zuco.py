@@ -10,11 +10,11 @@ import h5py
 import numpy as np
 import scipy.io
 
-from actlib.bench.race import Contender, Line, Options, Turns, race
-from actlib.data_prep.word_means import read_file
-from actlib.data_prep.zuco import Selection, prepare
+from actlib.data_prep.zuco.prep import Selection, prepare
+from actlib.data_prep.zuco.word_means import read_file
 
 from .matlab_files import write_mat
+from .race import Contender, Line, Options, Turns, race
 
 FILES = 6
 SENTENCES = 300  # As in the shortest of the real tasks.

@@ -1,0 +1,37 @@
+"""`actlib predict`: sends new files through the front end and the model of a finished run. Prints CSV."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from actlib.commands import names
+from actlib.console import load_tensorflow_quietly
+from actlib.errors import UserError
+from actlib.sheets import sheet_text
+from actlib.storage import read_json
+from actlib.study.store import RESULT
+
+from . import audio, eeg, images
+
+# By the kind of data that a run was trained on.
+PREDICTORS = {"images": images.predict, "audio": audio.predict, "zuco": eeg.predict}
+
+
+def main(options: Namespace) -> None:
+    run: Path = options.run.parent if options.run.is_file() else options.run
+    if not (run / RESULT).is_file():
+        examples = "".join(f", such as {file.parent}" for file in sorted(run.glob(f"**/{RESULT}"))[:1])
+        raise UserError(f"{run} is not a finished run. Give a folder with a {RESULT}{examples}.")
+    result = read_json(run / RESULT)
+    if result["diverged"]:
+        raise UserError(f"{run} diverged, so it has no model.")
+    if (kind := result["data"]["kind"]) not in PREDICTORS:
+        raise UserError(f"{run} was trained on your own arrays. Load its best.keras with keras.saving.load_model.")
+    for file in options.files:
+        if not file.is_file():
+            raise UserError(f"There is no file {file}.")
+    _, registrations = names.activations(options.activations)
+    load_tensorflow_quietly()
+    for register in registrations:
+        register()
+    header, *lines = PREDICTORS[kind](run, result, options.files)
+    print(sheet_text(header, lines), end="")

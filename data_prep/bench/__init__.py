@@ -1,1 +1,0 @@
-"""The preps' lines of `actlib bench`."""
