@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[1]
 # A part may import only from the lines above its own.
 ORDER = [
     ["errors", "hardware", "console"],
-    ["storage", "settings", "sheets", "workers"],
+    ["storage", "settings", "sheets", "workers", "devices"],
     ["rows"],
     ["activations", "data", "text_scores"],
     ["models"],
