@@ -1,10 +1,13 @@
 """BLEU and ROUGE, from 0 to 1: sacrebleu's corpus BLEU on whitespace tokens without smoothing, and mean rouge-score."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
+import regex
 from rouge_score.rouge_scorer import RougeScorer
+from rouge_score.tokenizers import Tokenizer
 from sacrebleu.metrics import BLEU
 
 from actlib.storage import fingerprint
@@ -12,12 +15,24 @@ from actlib.storage import fingerprint
 ORDERS = (1, 2, 3, 4)
 ROUGES = ("rouge1", "rouge2", "rougeL")
 RESAMPLES = 200
+# A character, with its marks, of a script that puts no spaces between words. The last class is Thai and its neighbours.
+UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=Complex_Context}]\p{Mark}*")
+WORD = regex.compile(r"[\p{Letter}\p{Number}][\p{Letter}\p{Number}\p{Mark}]*")
+MOST_ACCENTED = 0.001
+"""The share of accented letters below which a text counts as English, which has them only in names and loanwords."""
+
+
+class AnyScript(Tokenizer):
+    """rouge-score's rule, that a word is a run of letters and digits, for letters beyond a to z."""
+
+    def tokenize(self, text: str) -> list[str]:
+        return WORD.findall(_spaced(text.casefold()))
 
 
 def text_scores(predictions: Sequence[str], references: Sequence[str]) -> dict[str, float]:
     counts = _counts(predictions, references).sum(0)
     scores = {f"bleu{order}": _bleu(counts, order) for order in ORDERS}
-    scorer = RougeScorer(ROUGES)
+    scorer = RougeScorer(ROUGES, tokenizer=None if _is_english(references) else AnyScript())
     rouges = [
         scorer.score(reference, prediction) for prediction, reference in zip(predictions, references, strict=True)
     ]
@@ -50,10 +65,25 @@ def shuffled_bleu1(predictions: Sequence[str], references: Sequence[str]) -> flo
     return _bleu(_counts([predictions[k] for k in moved], [references[k] for k in order]).sum(0), 1)
 
 
+def _is_english(references: Sequence[str]) -> bool:
+    """Whether rouge-score's own tokenizer will do. It drops all but a to z, and published English scores include that.
+
+    Only the references decide, so that all decoders of one test set are scored in the same way.
+    """
+    letters = regex.findall(r"\p{Letter}", _spaced(" ".join(references)))
+    foreign = "".join(letter for letter in letters if not letter.isascii())
+    return len(foreign) < MOST_ACCENTED * len(letters) and not regex.search(r"\P{Latin}", foreign)
+
+
+def _spaced(text: str) -> str:
+    """The text with its accents encoded in one way, and each character of an unspaced script made a word."""
+    return UNSPACED.sub(r" \g<0> ", unicodedata.normalize("NFC", text))
+
+
 def _counts(predictions: Sequence[str], references: Sequence[str]) -> np.ndarray:
     """For each pair: matched n-grams, all n-grams, and the two lengths."""
     bleu = BLEU(tokenize="none", smooth_method="none", effective_order=True)
-    scores = [bleu.sentence_score(p, [r]) for p, r in zip(predictions, references, strict=True)]
+    scores = [bleu.sentence_score(_spaced(p), [_spaced(r)]) for p, r in zip(predictions, references, strict=True)]
     return np.array([[*score.counts, *score.totals, score.sys_len, score.ref_len] for score in scores])
 
 

@@ -1,5 +1,6 @@
 import json
 import math
+import unicodedata
 
 import pandas as pd
 import pytest
@@ -24,6 +25,33 @@ def test_scores_match_a_hand_count():
         "rouge2_r": 1 / 3,
     }
     assert {name: scores[name] for name in expected} == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("reference", "three_of_four_words"),
+    [
+        ("Кот спит на окне", "кот спит на полу"),
+        ("Η γάτα κοιμάται εδώ", "Η γάτα κοιμάται εκεί"),
+        ("القطة تنام على النافذة", "القطة تنام على الأرض"),
+        ("बिल्ली खिड़की पर है", "बिल्ली खिड़की पर हो"),
+        ("고양이가 창문 위에서 잔다", "고양이가 창문 위에서 논다"),
+        ("猫在睡觉", "猫在睡着"),
+        ("ねこだよ", "ねこだね"),
+        ("น้ำดีมี", "น้ำดีที่"),
+        ("il a tout été", "il a tout ôté"),
+        ("mèo ở nhà bà", "mèo ở nhà bố"),
+    ],
+)
+def test_words_of_any_script_count(reference, three_of_four_words):
+    same = text_scores([unicodedata.normalize("NFD", reference)], [reference])
+    assert same == pytest.approx(dict.fromkeys(same, 1))
+    near = text_scores([three_of_four_words], [reference])
+    assert (near["rouge1_f"], near["rouge2_f"]) == pytest.approx((3 / 4, 2 / 3))
+
+
+def test_one_russian_sentence_counts_among_many_english_ones():
+    texts = ["the cat sleeps on the window sill all day long"] * 300 + ["кот спит"]
+    assert text_scores(texts, texts)["rouge2_f"] == 1
 
 
 def test_empty_predictions_score_0(cli, tmp_path):
