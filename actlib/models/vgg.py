@@ -1,6 +1,7 @@
 """The VGG-style CNN of Table V."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import keras
 import numpy as np
@@ -18,6 +19,7 @@ CONVOLUTIONS = [
     (3, 256, "global", 0.4),
 ]
 DENSE = [(512, 0.5), (1024, 0.5)]
+LAYOUT = "channels_last"  # That of our patches, whatever the user's keras.json prefers.
 SMALLEST_DEVIATION = 1.0  # dB. A band that is constant in training must not blow up what it meets later.
 
 
@@ -51,12 +53,13 @@ def vgg(
     def drop(index: int, rate: float) -> list[keras.Layer]:
         return [layers.Dropout(rate, seed=seed * 1000 + 100 + index)] if dropout else []
 
+    convolution = partial(FourierConv2D, padding="same", data_format=LAYOUT)
     for index, (size, filters, pooling, rate) in enumerate(CONVOLUTIONS, 1):
-        stack += [FourierConv2D(filters, size, padding="same", kernel_initializer=start(index), name=f"conv{index}")]
+        stack += [convolution(filters, size, kernel_initializer=start(index), name=f"conv{index}")]
         stack += [activation()]
         stack += [FusedBatchNormalization(momentum=momentum, name=f"norm{index}")] if batch_norm else []
-        stack += [layers.AveragePooling2D(2)] if pooling == "average" else []
-        stack += [layers.GlobalAveragePooling2D()] if pooling == "global" else []
+        stack += [layers.AveragePooling2D(2, data_format=LAYOUT)] if pooling == "average" else []
+        stack += [layers.GlobalAveragePooling2D(LAYOUT)] if pooling == "global" else []
         stack += drop(index, rate)
     for index, (width, rate) in enumerate(DENSE, len(CONVOLUTIONS) + 1):
         stack += [layers.Dense(width, kernel_initializer=start(index), name=f"dense{index}"), activation()]

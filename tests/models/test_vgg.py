@@ -48,6 +48,22 @@ def test_the_switches_remove_layers_but_change_no_starting_weight():
         np.testing.assert_array_equal(full.get_layer(name).kernel, bare.get_layer(name).kernel)
 
 
+def test_a_users_channels_first_setting_changes_nothing():
+    patches = RANDOM.normal(size=(2, 16, 8, 1)).astype("float32")
+
+    def outputs():
+        return vgg(maker("relu"), mean=[0.0] * 16, deviation=[1.0] * 16, frames=8, dropout=False)(
+            patches, training=True
+        )
+
+    expected = outputs()
+    keras.config.set_image_data_format("channels_first")  # As keras.json does.
+    try:
+        np.testing.assert_array_equal(outputs(), expected)
+    finally:
+        keras.config.set_image_data_format("channels_last")
+
+
 def test_bands_are_normalised_and_a_constant_one_stays_finite():
     model = vgg(maker("relu"), mean=[-100.0] + [-20.0] * 7, deviation=[0.0] + [4.0] * 7, frames=8)
     normalised = model.layers[0](np.full((1, 8, 8, 1), -12, "float32")).numpy()
