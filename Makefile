@@ -19,5 +19,5 @@ test: .venv/installed
 	touch $@
 
 lock: .venv/installed
-	$(BIN)/uv pip compile --system-certs --quiet pyproject.toml --extra dev --universal --python-version 3.11 \
+	$(BIN)/uv pip compile --system-certs --quiet pyproject.toml --all-extras --universal --python-version 3.11 \
 		--fork-strategy fewest --no-annotate --custom-compile-command "make lock" --output-file requirements.txt

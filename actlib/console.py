@@ -1,5 +1,6 @@
 """Messages and progress, on standard error."""
 
+import contextlib
 import os
 import sys
 
@@ -40,9 +41,7 @@ def progress_bars() -> Progress:
 
 def load_tensorflow_quietly() -> None:
     """For commands that need TensorFlow in their own process. Some of its start-up chatter obeys no setting."""
-    os.environ.update(
-        KERAS_BACKEND="tensorflow", TF_CPP_MIN_LOG_LEVEL="3", TRANSFORMERS_VERBOSITY="error", USE_TORCH="0"
-    )
+    os.environ.update(KERAS_BACKEND="tensorflow", TF_CPP_MIN_LOG_LEVEL="3", TRANSFORMERS_VERBOSITY="error")
     sys.stderr.flush()
     terminal = os.dup(2)
     with open(os.devnull, "w") as nowhere:  # noqa: PTH123
@@ -53,7 +52,8 @@ def load_tensorflow_quietly() -> None:
         for gpu in tf.config.list_physical_devices("GPU"):
             tf.config.experimental.set_memory_growth(gpu, True)
         tf.get_logger().setLevel("ERROR")
-        tf.function(tf.abs, jit_compile=True)(tf.zeros(1))
+        with contextlib.suppress(tf.errors.OpError):  # XLA announces its first use, and Apple's Metal has none.
+            tf.function(tf.abs, jit_compile=True)(tf.zeros(1))
     finally:
         os.dup2(terminal, 2)
         os.close(terminal)

@@ -11,6 +11,7 @@ decoder of this kind scores 0.092 on pure noise, so read the marks before the ra
 
 from pathlib import Path
 
+from actlib.models.bart_files import require_extra
 from actlib.study.experiment import Experiment, prepared
 from actlib.study.store import Layout
 from actlib.tasks.eeg import TINY, EegSettings, EegTask
@@ -46,6 +47,7 @@ def load(settings: EegSettings, data: Path | None, quick: bool, scratch: Path) -
 
         return prepare_made_up(scratch)
 
+    require_extra()
     return EegTask(settings, prepared("zuco", data, quick, make_up))
 
 

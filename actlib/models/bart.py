@@ -32,6 +32,11 @@ class Bart:
         words = self.tokenizer.encode(text, add_special_tokens=False).ids
         return [self.config.bos_token_id, *words[: most - 2], self.config.eos_token_id]
 
+    def cut(self, text: str, most: int) -> str:
+        """The start of `text` that `tokens` keeps. It is sliced, since decoding would lose unknown words."""
+        spans = self.tokenizer.encode(text, add_special_tokens=False).offsets
+        return text if len(spans) <= most - 2 else text[: spans[most - 3][1]].rstrip()
+
     def text(self, tokens: Sequence[int]) -> str:
         return " ".join(self.tokenizer.decode(list(tokens), skip_special_tokens=True).split())
 

@@ -1,30 +1,32 @@
 """Where TF-BART and its tokenizer come from. The only module that imports transformers, whose models are Keras 2."""
 
+# ruff: noqa: E402
+import os
 from collections.abc import Iterable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from .bart_files import TINY_SHAPE, read_shape, require_extra, unloadable
+
+require_extra()
+# transformers reads these on import, and hides its TensorFlow models if the user's environment prefers PyTorch.
+os.environ.update(USE_TF="1", USE_TORCH="0")
+
 import keras
+import tensorflow as tf
 import tf_keras
 import tokenizers
-from transformers import AutoConfig, AutoTokenizer, BartConfig, TFBartForConditionalGeneration
+from safetensors import SafetensorError
+from transformers import AutoTokenizer, BartConfig, TFBartForConditionalGeneration
 
-from actlib.errors import UserError
+from actlib.console import first_few
 from actlib.storage import write_text
 
 Source = tuple[Any, tokenizers.Tokenizer]
 
 SPECIAL_TOKENS = ["<s>", "<pad>", "</s>", "<unk>"]  # In the order of BART's ids.
-TINY = {
-    "d_model": 128,
-    "encoder_layers": 1,
-    "decoder_layers": 2,
-    "encoder_attention_heads": 4,
-    "decoder_attention_heads": 4,
-    "encoder_ffn_dim": 256,
-    "decoder_ffn_dim": 256,
-    "dropout": 0.0,
-}
+TINY = {**asdict(TINY_SHAPE), "encoder_attention_heads": 4, "decoder_attention_heads": 4, "dropout": 0.0}
 
 
 def pretrained(name: str) -> Source:
@@ -32,21 +34,21 @@ def pretrained(name: str) -> Source:
 
     Weights are read from safetensors or else, as bart-large has none, from tf_model.h5. Never from PyTorch's pickles.
     """
+    read_shape(name)  # Refuses other kinds of model before their weights are downloaded.
     _follow_keras()
     try:
-        if (config := AutoConfig.from_pretrained(name, trust_remote_code=False)).model_type != "bart":
-            raise ValueError(f"it is a {config.model_type} model")
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False).backend_tokenizer
-        # A fine-tuned model's tokenizer comes with the padding and length of its last call.
-        tokenizer.no_padding()
-        tokenizer.no_truncation()
-        return TFBartForConditionalGeneration.from_pretrained(name), tokenizer
-    except (OSError, ValueError, TypeError) as error:  # The last comes from a folder without a vocabulary.
-        raise UserError(
-            f"BART could not be loaded from {name!r}: {str(error).splitlines()[0].rstrip('.')}. "
-            "Use --set bart= with the name or folder of a BART with a tokenizer, and safetensors or tf_model.h5, "
-            "such as facebook/bart-base."
-        ) from error
+        model, loading = TFBartForConditionalGeneration.from_pretrained(name, output_loading_info=True)
+    # A TypeError comes from a folder without a vocabulary, and TensorFlow's from weights of another shape.
+    except (OSError, ValueError, TypeError, SafetensorError, tf.errors.InvalidArgumentError) as error:
+        raise unloadable(name, getattr(error, "message", error)) from error
+    # transformers would leave these weights random, and only log it.
+    if missing := sorted(loading["missing_keys"]):
+        raise unloadable(name, f"its file lacks the weights {first_few(missing, 3)}")
+    # A fine-tuned model's tokenizer comes with the padding and length of its last call.
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    return model, tokenizer
 
 
 def tiny(texts: Iterable[str], **changes: Any) -> Source:
@@ -55,7 +57,7 @@ def tiny(texts: Iterable[str], **changes: Any) -> Source:
     tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel({w: k for k, w in enumerate(words)}, "<unk>"))
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
     tokenizer.add_special_tokens(SPECIAL_TOKENS)
-    return _untrained(BartConfig(vocab_size=len(words), **{**TINY, **changes})), tokenizer
+    return _untrained(BartConfig(**{**TINY, "vocab_size": len(words), **changes})), tokenizer
 
 
 def save_description(source: Source, folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""Batched beam search, with the rules of transformers' `generate` under BART's settings.
+"""Batched beam search, with the rules of transformers' `generate` under the config of bart-base and bart-large.
 
 The first token is forced to be <s> and the last allowed one </s>; a hypothesis scores its mean log-probability; and a
 sentence is done once it has as many finished hypotheses as beams. Done sentences leave the batch.
@@ -12,8 +12,12 @@ from .bart import Bart, Pair
 
 
 class BeamSearch:
-    def __init__(self, bart: Bart, beams: int, repetition_penalty: float, most_tokens: int) -> None:
-        self.bart, self.beams, self.penalty, self.most_tokens = bart, beams, repetition_penalty, most_tokens
+    def __init__(
+        self, bart: Bart, *, beams: int, repetition_penalty: float, no_repeat_ngram: int, most_tokens: int
+    ) -> None:
+        """No run of `no_repeat_ngram` tokens is written twice. With 0, any may be."""
+        self.bart, self.beams, self.most_tokens = bart, beams, most_tokens
+        self.penalty, self.no_repeat_ngram = repetition_penalty, no_repeat_ngram
         pairs = tf.nest.map_structure(
             lambda part: tf.TensorSpec([None, part.shape[1], None, part.shape[3]], part.dtype), bart.empty_past(1)
         )
@@ -75,10 +79,22 @@ class BeamSearch:
         """Each sentence's best continuations, as beam * vocabulary + token. Twice the beams, since some may end."""
         past = tf.nest.map_structure(lambda part: tf.gather(part, parents), past)
         logits, past = self.bart.step(sequences[:, :, -1], past, memory, real)
-        odds = tf.nn.log_softmax(logits)
+        log_probs = tf.nn.log_softmax(logits)
         seen = tf.reshape(sequences, [-1, tf.shape(sequences)[2]])
         places = tf.stack([tf.broadcast_to(tf.range(tf.shape(seen)[0])[:, None], tf.shape(seen)), seen], axis=-1)
-        odds = tf.tensor_scatter_nd_update(odds, places, tf.gather_nd(odds, places) * self.penalty)
-        totals = tf.reshape(odds + tf.reshape(scores, [-1, 1]), [tf.shape(scores)[0], -1])
+        log_probs = tf.tensor_scatter_nd_update(log_probs, places, tf.gather_nd(log_probs, places) * self.penalty)
+        if self.no_repeat_ngram:
+            banned = _repeating(seen, self.no_repeat_ngram)
+            log_probs = tf.tensor_scatter_nd_update(log_probs, banned, tf.fill(tf.shape(banned)[:1], -np.inf))
+        totals = tf.reshape(log_probs + tf.reshape(scores, [-1, 1]), [tf.shape(scores)[0], -1])
         best, choices = tf.math.top_k(totals, 2 * self.beams)
         return best, choices, past
+
+
+def _repeating(sequences: tf.Tensor, size: int) -> tf.Tensor:
+    """The [beam, token] pairs in which the token would end a run of `size` tokens that the beam already has."""
+    ngrams = tf.signal.frame(sequences, size, 1)
+    # The padding lets a sequence that is still too short have an ending. It has no n-gram to match.
+    endings = tf.pad(sequences, [[0, 0], [size, 0]])[:, None, tf.shape(sequences)[1] + 1 :]
+    matches = tf.where(tf.reduce_all(ngrams[:, :, :-1] == endings, axis=2))
+    return tf.stack([tf.cast(matches[:, 0], tf.int32), tf.gather_nd(ngrams[:, :, -1], matches)], axis=1)

@@ -19,14 +19,13 @@ from .beam_search import BeamSearch
 from .eeg_encoder import EegEncoder
 
 WEIGHTS = "best.npz"
-DECODED_AT_ONCE = 32
 INPUTS = [tf.TensorSpec([None, None, ELECTRODES]), tf.TensorSpec([None, None], tf.bool)]
 LABELS = tf.TensorSpec([None, None], tf.int32)
 
 
 class EegDecoder:
-    def __init__(self, encoder: EegEncoder, bart: Bart, search: BeamSearch) -> None:
-        self.encoder, self.bart, self.search = encoder, bart, search
+    def __init__(self, encoder: EegEncoder, bart: Bart, search: BeamSearch, decoded_at_once: int) -> None:
+        self.encoder, self.bart, self.search, self.decoded_at_once = encoder, bart, search, decoded_at_once
         self._remember = tf.function(self._memory, INPUTS, autograph=False)
 
     def losses(self, eeg: tf.Tensor, real: tf.Tensor, labels: tf.Tensor, training: bool = False) -> tf.Tensor:
@@ -39,8 +38,8 @@ class EegDecoder:
         """A sentence for each [words, electrodes] array. It is given no reference, so it cannot be teacher-forced."""
         order = np.argsort([len(words) for words in eeg], kind="stable")  # Like lengths end at about the same time.
         texts: dict[int, str] = {}
-        for start in range(0, len(order), DECODED_AT_ONCE):
-            chosen = order[start : start + DECODED_AT_ONCE]
+        for start in range(0, len(order), self.decoded_at_once):
+            chosen = order[start : start + self.decoded_at_once]
             batch, real = padded([eeg[index] for index in chosen])
             tokens = self.search(self._remember(batch, real), tf.constant(real))
             texts.update(zip(chosen, map(self.bart.text, tokens), strict=True))

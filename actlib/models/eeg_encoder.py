@@ -25,21 +25,26 @@ class EncoderLayer(keras.Layer):
         dropout: float,
         norm_first: bool,
         name: str,
+        init: str = "pytorch",
     ) -> None:
         super().__init__(name=name)
         self.heads, self.norm_first = heads, norm_first
+        # PyTorch's attention starts its input projection with Glorot's weights, and both projections with no bias.
         self.project = layers.Dense(3 * width, name="project")
-        self.mix = layers.Dense(width, name="mix")
-        self.expand = layers.Dense(feed_forward, name="expand")
+        self.mix = _linear(width, width, init, "mix", zero_bias=True)
+        self.expand = _linear(width, feed_forward, init, "expand")
         self.nonlinearity = activation
-        self.contract = layers.Dense(width, name="contract")
+        self.contract = _linear(feed_forward, width, init, "contract")
         self.norms = [layers.LayerNormalization(epsilon=EPSILON, name=f"norm{number}") for number in (1, 2)]
         self.dropout = layers.Dropout(dropout)
 
     def build(self, shape: tuple) -> None:
         for layer in (self.project, self.mix, self.expand, *self.norms):
             layer.build(shape)
-        self.contract.build((None, self.expand.units))
+        # An activation with a weight for each channel must have it before the learner lists what to train.
+        for layer in (self.nonlinearity, self.contract):
+            if not layer.built:
+                layer.build((None, self.expand.units))
 
     def call(self, x: tf.Tensor, real: tf.Tensor, training: bool = False) -> tf.Tensor:
         """`x` is [tokens, width], and `real` the mask of the padded batch that they were packed from."""
@@ -73,16 +78,21 @@ class EegEncoder(keras.Layer):
         dropout: float = 0.1,
         norm_first: bool = False,
         positions: bool = False,
+        init: str = "pytorch",
     ) -> None:
+        """`init` is "pytorch", or "glorot" for Keras's starting weights, drawn anew for each layer."""
         super().__init__(name="encoder")
         self.positions = positions
-        self.lift = layers.Dense(width, name="lift")  # 105 divides by neither 6 heads nor 8.
+        self.lift = _linear(electrodes, width, init, "lift")  # 105 divides by neither 6 heads nor 8.
         self.stack = [
-            EncoderLayer(activation(), width, heads, feed_forward, dropout, norm_first, f"layer{number}")
+            EncoderLayer(activation(), width, heads, feed_forward, dropout, norm_first, f"layer{number}", init)
             for number in range(1, depth + 1)
         ]
-        self.to_bart = layers.Dense(out_width, name="to_bart")
+        self.to_bart = _linear(width, out_width, init, "to_bart")
         self.build((None, None, electrodes))
+        if init == "pytorch":  # Its `TransformerEncoder` is made of copies of one layer.
+            for layer in self.stack[1:]:
+                layer.set_weights(self.stack[0].get_weights())
 
     def build(self, shape: tuple) -> None:
         self.lift.build((None, shape[-1]))
@@ -97,6 +107,15 @@ class EegEncoder(keras.Layer):
         for layer in self.stack:
             x = layer(x, real, training=training)
         return tf.nn.relu(self.to_bart(x))
+
+
+def _linear(inputs: int, outputs: int, init: str, name: str, zero_bias: bool = False) -> layers.Dense:
+    """Under "pytorch", it starts as `torch.nn.Linear` does: weights and biases are uniform within 1 / sqrt(inputs)."""
+    if init == "glorot":
+        return layers.Dense(outputs, name=name)
+    uniform = partial(keras.initializers.RandomUniform, -(inputs**-0.5), inputs**-0.5)
+    bias = "zeros" if zero_bias else uniform()
+    return layers.Dense(outputs, kernel_initializer=uniform(), bias_initializer=bias, name=name)
 
 
 def _sinusoids(positions: tf.Tensor, width: int) -> tf.Tensor:

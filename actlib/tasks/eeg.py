@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Literal
@@ -12,17 +13,23 @@ from actlib.data.feeds import SPLITS
 from actlib.data.recordings import Recording, read_recordings, standardised
 from actlib.data.records import Records
 from actlib.errors import UserError
-from actlib.settings import Training, within
+from actlib.hardware import GIB
+from actlib.models.bart_files import TINY_SHAPE, BartShape, read_shape
+from actlib.settings import Training, added, within
 
 from .task import Data, split_row
 
 if TYPE_CHECKING:
+    from actlib.activations import Maker
     from actlib.models.bart_source import Source
     from actlib.models.eeg_decoder import EegDecoder
     from actlib.training.learner import Learner
 
 SWITCHES = ("norm_first", "heads6", "noise")
 TINY = "tiny"
+DECODED_AT_ONCE = 32
+IDLE_GIB = 1.5
+"""What a worker holds before it has a model: TensorFlow, transformers and the recordings."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,10 +49,26 @@ class EegSettings(Training):
     feed_forward: int = within(2048, 1, 65_536)
     dropout: float = within(0.1, 0, 0.99)
     positions: bool = False
+    init: Literal["pytorch", "glorot"] = added("pytorch", before="glorot")
     max_words: int = within(56, 1, 1000)
+    label_tokens: int = added(56, before=0, low=0, high=1000)
+    """Where labels and references are cut. With 0, labels are cut at `max_tokens` and references stay whole."""
     max_tokens: int = within(100, 3, 1000)
+    """Of a decoded sentence."""
     beams: int = within(5, 1, 100)
     repetition_penalty: float = within(5.0, 1)
+    no_repeat_ngram: int = added(3, before=0, low=0, high=1000)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.label_tokens in (1, 2):
+            raise UserError(
+                f"label_tokens counts <s> and </s>, so it must be 0 or at least 3, not {self.label_tokens}."
+            )
+
+    @property
+    def longest_label(self) -> int:
+        return self.label_tokens or self.max_tokens
 
 
 @dataclass(frozen=True)
@@ -53,9 +76,11 @@ class EegTask:
     settings: EegSettings
     records: Records
 
-    @property
+    @cached_property
     def memory(self) -> float:
-        return 2 if self.settings.bart == TINY else 10 if "base" in self.settings.bart else 16
+        return needed_memory(
+            self.settings, TINY_SHAPE if self.settings.bart == TINY else read_shape(self.settings.bart)
+        )
 
     @property
     def data(self) -> Data:
@@ -89,10 +114,10 @@ class EegTask:
             if "noise" in split_row(row, SWITCHES)[1]:
                 eeg = [random.normal(size=words.shape) for words in eeg]
             texts = [recording.text for recording in recordings]
-            tokens = {text: np.array(model.bart.tokens(text, settings.max_tokens), np.int32) for text in set(texts)}
-            splits[split] = Sentences(
-                [standardised(e, settings.max_words) for e in eeg], texts, [tokens[t] for t in texts]
-            )
+            labels = [np.array(model.bart.tokens(text, settings.longest_label), np.int32) for text in texts]
+            if settings.label_tokens:
+                texts = [model.bart.cut(text, settings.label_tokens) for text in texts]
+            splits[split] = Sentences([standardised(words, settings.max_words) for words in eeg], texts, labels)
         optimizer = {
             "sgd": partial(keras.optimizers.SGD, settings.learning_rate, settings.momentum),
             "adam": partial(keras.optimizers.Adam, settings.learning_rate),
@@ -105,22 +130,42 @@ class EegTask:
         return {split: read_recordings(self.records, split) for split in SPLITS}
 
 
-def build_decoder(settings: EegSettings, row: str, source: Source, seed: int = 0) -> EegDecoder:
+def needed_memory(settings: EegSettings, bart: BartShape) -> int:
+    """GiB for one worker, if every sentence is as long as the settings allow."""
+    weights = bart.weights + settings.layers * settings.width * (4 * settings.width + 2 * settings.feed_forward)
+    copies = 5 if settings.optimizer == "adam" else 4  # The weights, their gradients and updates, and the optimizer's.
+    # For the backward pass, a layer keeps about 12 vectors of its width and 3 of its feed-forward width for each token.
+    per_word = settings.layers * (12 * settings.width + 3 * settings.feed_forward)
+    per_word += bart.encoder_layers * (12 * bart.d_model + 3 * bart.encoder_ffn_dim)
+    per_token = bart.decoder_layers * (20 * bart.d_model + 3 * bart.decoder_ffn_dim) + 3 * bart.vocab_size
+    training = settings.batch_size * (settings.max_words * per_word + settings.longest_label * per_token)
+    # Each beam's keys and values exist three times during a step: as they were, reordered, and extended.
+    per_beam = 3 * (2 * bart.decoder_layers * bart.d_model * settings.max_tokens + bart.vocab_size)
+    decoding = DECODED_AT_ONCE * settings.beams * per_beam
+    return math.ceil(IDLE_GIB + 4 * (copies * weights + training + decoding) / GIB)
+
+
+def encoder_activation(activation: str) -> Maker:
+    """The maker of a row's layers. The paper used PyTorch, whose GELU is the exact one."""
     from actlib.activations import maker
     from actlib.activations.registry import is_builtin
+
+    return maker(activation, **({"approximate": False} if activation == "gelu" and is_builtin(activation) else {}))
+
+
+def build_decoder(settings: EegSettings, row: str, source: Source, seed: int = 0) -> EegDecoder:
     from actlib.models.bart import Bart
     from actlib.models.beam_search import BeamSearch
     from actlib.models.eeg_decoder import EegDecoder
     from actlib.models.eeg_encoder import EegEncoder
 
     activation, switches = split_row(row, SWITCHES)
-    # The paper used PyTorch, whose GELU is the exact one.
-    options = {"approximate": False} if activation == "gelu" and is_builtin(activation) else {}
     bart = Bart(source, seed)
-    if max(settings.max_words, settings.max_tokens) > (positions := bart.config.max_position_embeddings):
-        raise UserError(f"This BART has {positions} positions. Set max_words and max_tokens to that or less.")
+    positions = bart.config.max_position_embeddings
+    if too_long := [key for key in ("max_words", "label_tokens", "max_tokens") if getattr(settings, key) > positions]:
+        raise UserError(f"This BART has {positions} positions. Set {', '.join(too_long)} to that or less.")
     encoder = EegEncoder(
-        maker(activation, **options),
+        encoder_activation(activation),
         bart.config.d_model,
         depth=settings.layers,
         width=settings.width,
@@ -129,8 +174,16 @@ def build_decoder(settings: EegSettings, row: str, source: Source, seed: int = 0
         dropout=settings.dropout,
         norm_first="norm_first" in switches,
         positions=settings.positions,
+        init=settings.init,
     )
-    return EegDecoder(encoder, bart, BeamSearch(bart, settings.beams, settings.repetition_penalty, settings.max_tokens))
+    search = BeamSearch(
+        bart,
+        beams=settings.beams,
+        repetition_penalty=settings.repetition_penalty,
+        no_repeat_ngram=settings.no_repeat_ngram,
+        most_tokens=settings.max_tokens,
+    )
+    return EegDecoder(encoder, bart, search, DECODED_AT_ONCE)
 
 
 def _heads(settings: EegSettings, switches: set[str]) -> int:

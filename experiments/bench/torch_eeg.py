@@ -53,7 +53,7 @@ class Recipe(torch.nn.Module):
         options = {
             "num_beams": settings.beams,
             "repetition_penalty": settings.repetition_penalty,
-            "no_repeat_ngram_size": 0,
+            "no_repeat_ngram_size": settings.no_repeat_ngram,
         }
         tokens = [
             self.bart.generate(**self.inputs([words]), max_length=settings.max_tokens, **options)[0] for words in eeg

@@ -1,18 +1,24 @@
 import dataclasses
+import json
+import os
+from types import SimpleNamespace
 
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 import tokenizers
-from transformers import PreTrainedTokenizerFast
+from transformers import BartConfig, GenerationConfig, PreTrainedTokenizerFast
 
 import actlib
+from actlib.activations import maker
 from actlib.data.recordings import padded, standardised
+from actlib.errors import UserError
 from actlib.models import bart_source
 from actlib.models.attention import Packing
-from actlib.models.eeg_encoder import EncoderLayer
-from actlib.tasks.eeg import EegSettings, build_decoder
+from actlib.models.eeg_encoder import EegEncoder, EncoderLayer
+from actlib.settings import unrecorded
+from actlib.tasks.eeg import EegSettings, EegTask, build_decoder
 from actlib.training.checkpoint import Checkpoint
 from actlib.training.decoding import Decoding, Sentences
 from actlib.training.loop import Loop
@@ -59,15 +65,70 @@ def test_the_packed_loss_is_that_of_transformers_padded_call(model):
     assert np.mean(model.losses(eeg, real, labels)) == pytest.approx(float(stock.loss[0]), rel=1e-5)
 
 
-def test_beam_search_finds_what_transformers_generate_finds(model):
+@pytest.fixture(scope="module")
+def generation():
+    return GenerationConfig.from_model_config(BartConfig.from_pretrained("facebook/bart-base"))
+
+
+def searching(model, **changes):
+    """The same model with other settings for its search."""
+    other = build_decoder(dataclasses.replace(SETTINGS, **changes), "poly3", model.bart.source)
+    other.encoder.set_weights(model.encoder.get_weights())
+    return other
+
+
+def repeats(texts, size):
+    runs = [list(zip(*(text.split()[k:] for k in range(size)), strict=False)) for text in texts]
+    return any(len(set(ngrams)) < len(ngrams) for ngrams in runs)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        ({"beams": 5, "repetition_penalty": 5.0}, {"num_beams": 5, "repetition_penalty": 5.0}),
+        ({"repetition_penalty": 1.0}, {"num_beams": 3}),
+        ({"repetition_penalty": 1.0, "no_repeat_ngram": 2}, {"num_beams": 3, "no_repeat_ngram_size": 2}),
+    ],
+)
+def test_beam_search_finds_what_generate_finds_under_barts_real_config(model, generation, ours, theirs):
     eeg, real = padded(EEG)
     encoded = model.bart.model.get_encoder()(None, inputs_embeds=embeddings(model, eeg, real), attention_mask=1 * real)
-    options = {"num_beams": 3, "max_length": 9, "repetition_penalty": 1.5, "early_stopping": True}
-    stock = model.bart.model.generate(
-        encoder_outputs=encoded, attention_mask=tf.constant(1 * real), forced_bos_token_id=0, **options
-    )
-    assert model.decode(EEG) == [model.bart.text(tokens) for tokens in stock.numpy()]
-    assert len(set(model.decode(EEG))) > 1
+    inputs = {"encoder_outputs": encoded, "attention_mask": tf.constant(1 * real)}
+    stock = model.bart.model.generate(**inputs, generation_config=generation, max_length=12, **theirs)
+    found = searching(model, max_tokens=12, **ours).decode(EEG)
+    assert found == [model.bart.text(tokens) for tokens in stock.numpy()]
+    assert len(set(found)) > 1
+    assert not repeats(found, 3)
+
+
+def test_runs_stored_without_the_later_settings_keep_their_recipe(model):
+    stored = {
+        key: value for key, value in vars(SETTINGS).items() if key not in ("init", "label_tokens", "no_repeat_ngram")
+    }
+    earlier = unrecorded(EegSettings, stored)
+    old = searching(model, max_tokens=12, repetition_penalty=1.0, **earlier)
+    assert repeats(old.decode(EEG), 3)
+    assert EegSettings(**earlier).longest_label == 100
+    first, second = build_decoder(
+        EegSettings(**stored | earlier | {"layers": 2}), "relu", model.bart.source
+    ).encoder.stack
+    assert not np.any(first.expand.bias)
+    assert np.any(first.expand.kernel.numpy() != second.expand.kernel.numpy())
+
+
+def test_labels_and_references_are_cut_at_56_tokens_whatever_may_be_decoded():
+    long, unknown = " ".join("abcdefgh" * 8), "Unknown  words stay."
+    task = EegTask(dataclasses.replace(SETTINGS, bart="tiny"), records=None)
+    recordings = [SimpleNamespace(eeg=EEG[0], text=text) for text in (long, f"new {long}", unknown)]
+    vars(task)["_recordings"] = {"train": recordings[:1], "test": recordings}
+    test = task.learner("relu", 0).splits["test"]
+    assert [len(labels) for labels in test.tokens] == [56, 56, 5]
+    assert test.texts == [long[: 2 * 54 - 1], f"new {long[: 2 * 53 - 1]}", unknown]
+
+
+def test_an_activations_weight_for_each_channel_is_trained(model):
+    encoder = build_decoder(SETTINGS, "prelu(per_channel=true)", model.bart.source).encoder
+    assert [weight.shape[-1] for weight in encoder.stack[0].nonlinearity.trainable_weights] == [16]
 
 
 def test_padding_and_batch_mates_change_no_output(model):
@@ -124,17 +185,44 @@ def test_a_run_cut_in_each_stage_ends_like_an_unbroken_one(tmp_path):
     assert [line["eva_loss"] for line in run("cut").history] == [line["eva_loss"] for line in run("whole").history]
 
 
-@pytest.mark.parametrize("safetensors", [True, False])
-def test_a_fine_tuned_barts_folder_loads_without_its_tokenizers_padding(model, tmp_path, safetensors):
+def save(model, folder, safetensors=True):
     tokenizer = tokenizers.Tokenizer.from_str(model.bart.tokenizer.to_str())
     tokenizer.enable_padding(length=12)
     tokenizer.enable_truncation(2)
-    PreTrainedTokenizerFast(tokenizer_object=tokenizer).save_pretrained(tmp_path)
-    model.bart.model.save_pretrained(tmp_path, safe_serialization=safetensors)
+    PreTrainedTokenizerFast(tokenizer_object=tokenizer).save_pretrained(folder)
+    model.bart.model.save_pretrained(folder, safe_serialization=safetensors)
+
+
+@pytest.mark.parametrize("safetensors", [True, False])
+def test_a_fine_tuned_barts_folder_loads_without_its_tokenizers_padding(model, tmp_path, safetensors):
+    save(model, tmp_path, safetensors)
     loaded = build_decoder(SETTINGS, "relu", bart_source.pretrained(str(tmp_path))).bart
     assert loaded.tokens("c a f", 20) == [0, 6, 4, 9, 2]
     for found, saved in zip(loaded.model.weights, model.bart.model.weights, strict=True):
         np.testing.assert_array_equal(found, saved)
+
+
+@pytest.mark.parametrize(
+    ("safetensors", "config", "message"),
+    [
+        (True, {"decoder_layers": 3}, "lacks the weights .*decoder.layers.2"),
+        (False, {"decoder_layers": 3}, "lacks the weights .*decoder.layers.2"),
+        (True, {"encoder_ffn_dim": 32}, "BART could not be loaded"),
+        (True, {"model_type": "t5"}, "it is a t5 model"),
+    ],
+)
+def test_a_file_that_does_not_fill_the_model_is_refused(model, tmp_path, safetensors, config, message):
+    save(model, tmp_path, safetensors)
+    (tmp_path / "config.json").write_text(json.dumps(model.bart.config.to_dict() | config))
+    with pytest.raises(UserError, match=message):
+        bart_source.pretrained(str(tmp_path))
+
+
+def test_a_cut_file_of_weights_is_refused(model, tmp_path):
+    save(model, tmp_path)
+    os.truncate(tmp_path / "model.safetensors", 20_000)
+    with pytest.raises(UserError, match="BART could not be loaded"):
+        bart_source.pretrained(str(tmp_path))
 
 
 def test_more_words_than_bart_has_positions_are_refused():
@@ -158,3 +246,22 @@ def test_the_encoder_layer_is_pytorchs(norm_first):
     x, real = padded([words[:, :12] for words in EEG])
     expected = theirs(torch.tensor(x), src_key_padding_mask=torch.tensor(~real)).detach().numpy()[real]
     np.testing.assert_allclose(ours(x[real], real), expected, atol=1e-5)
+
+
+def test_the_encoder_starts_as_pytorchs_does():
+    keras.utils.set_random_seed(0)
+    encoder = EegEncoder(maker("relu"), 256, electrodes=100, depth=2, width=144, feed_forward=400)
+    first, second = encoder.stack
+    # The bounds of the weights and of the biases, from torch.nn.Linear and torch.nn.MultiheadAttention.
+    for layer, bounds in [
+        (encoder.lift, (1 / 10, 1 / 10)),
+        (first.project, ((6 / (4 * 144)) ** 0.5, 0)),
+        (first.mix, (1 / 12, 0)),
+        (first.expand, (1 / 12, 1 / 12)),
+        (first.contract, (1 / 20, 1 / 20)),
+        (encoder.to_bart, (1 / 12, 1 / 12)),
+    ]:
+        assert [np.abs(weight).max() for weight in layer.get_weights()] == pytest.approx(bounds, rel=0.04)
+    for ours, copy in zip(first.weights, second.weights, strict=True):
+        assert ours is not copy
+        np.testing.assert_array_equal(ours, copy)
