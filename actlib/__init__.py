@@ -32,5 +32,5 @@ def __dir__() -> list[str]:
 @wrapt.when_imported("keras")
 def _register_layers(keras: object) -> None:
     """Keras loads a saved layer only if its class is registered, so ours are as soon as Keras is there."""
-    for module in ("activations", "models.layers"):
+    for module in ("activations", "models.layers", "own.replacing"):
         import_module(f"actlib.{module}")

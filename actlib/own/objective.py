@@ -94,7 +94,7 @@ class _FunctionLoss(keras.Loss):
 
 def _gives_logits(model: keras.Model, outputs: Any) -> bool:
     """As opposed to probabilities. By the values, since a softmax or sigmoid need not be the very last layer."""
-    values, functions = np.asarray(outputs, float), [site.label.lower() for site in sites(model)]
+    values, functions = np.asarray(outputs, float), [site.label.lower() for site in sites(model) if site.declared]
     sums_to_one = values.shape[-1] > 1 and np.allclose(values.sum(-1), 1, atol=0.02)
     return not (values.min() >= 0 and values.max() <= 1 and (sums_to_one or functions[-1:] == ["sigmoid"]))
 

@@ -1,86 +1,108 @@
 """Tells a model's hidden activations from its output activations and its gates, by what comes after each."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
 
 import keras
+import tensorflow as tf
 
-from actlib.training.sites import Site, is_recurrent, site_of
+from actlib.training.behaviour import Behaviour
+from actlib.training.dataflow import MATRIX_PRODUCTS, SHAPE_READERS, nearest_weight
+from actlib.training.tracing import MIXING, Trace, Use
 
-GATE_FUNCTIONS = ("sigmoid", "hard_sigmoid", "Sigmoid")
-PRODUCTS = ("Multiply", "Dot", "Matmul", "Einsum", "Lambda")
-RESHAPES = ("Reshape", "Flatten", "Identity", "Squeeze", "Permute", "Concatenate", "Rescaling")
+OUTPUT = "output"
+GATE = "gate"
+IN_CODE = "written into a layer's code"
+ARITHMETIC = "arithmetic"
+HAS_ARGUMENTS = "called with other arguments"
+
+REARRANGEMENTS = {"Identity", "Cast", "Reshape", "Squeeze", "ExpandDims", "Transpose", "ConcatV2", "Pack"}
+SCALINGS = {"Mul", "RealDiv", "AddV2", "Sub"}
+
+Step = tuple[tf.Operation | None, tf.Tensor]
+"""An operation and a tensor that it makes. There is none for a step across an activation, or out of a loop."""
 
 
-def is_graph(layer: Any) -> bool:
-    """Whether it is a Sequential or Functional model, whose wiring can be read."""
-    return isinstance(layer, keras.Sequential) or (isinstance(layer, keras.Model) and isinstance(layer, keras.Function))
+class Roles:
+    def __init__(self, trace: Trace, outputs: list[tf.Tensor]) -> None:
+        self.trace = trace
+        self.outputs = {tensor.ref() for tensor in outputs}
+        # An activation is crossed in one step, so that its own learnt parameters do not count as weights.
+        self.across = {
+            use.x.ref(): use.y for uses in trace.uses.values() for use in uses if use.site and use.is_elementwise
+        }
 
+    def reason_to_keep(self, uses: list[Use]) -> str | None:
+        """For one activation. It is changed only if all its uses are hidden ones."""
+        first = uses[0]
+        if any(self._is_output(use.y) for use in uses):
+            return OUTPUT
+        if not first.is_elementwise:
+            return MIXING
+        if not first.site:
+            return IN_CODE
+        if not first.site.declared and any(map(self._is_arithmetic, uses)):
+            return ARITHMETIC
+        if any(self._only_multiplies(use.y) and use.behaviour() is Behaviour.SWITCH for use in uses):
+            return GATE
+        # The arguments of an operation in a graph, such as a slope, go with the operation.
+        if isinstance(first.part.operation, keras.Layer) and any(use.has_arguments for use in uses):
+            return HAS_ARGUMENTS
+        return None
 
-def inner(layer: Any) -> Any:
-    return layer.layer if isinstance(layer, keras.layers.TimeDistributed) else layer
+    def _is_arithmetic(self, use: Use) -> bool:
+        """A function of the raw inputs, such as a clip, prepares the data."""
+        is_raw = use.x.graph is self.trace.graph and nearest_weight(use.x) is None
+        return is_raw or use.behaviour() is Behaviour.ARITHMETIC
 
+    def _is_output(self, y: tf.Tensor) -> bool:
+        if not any(self._learns(op) for op, _ in self._after(y)):
+            return True
+        reached = (tensor for op, tensor in self._after(y, self._rearranges) if self._rearranges(op))
+        return y.ref() in self.outputs or any(tensor.ref() in self.outputs for tensor in reached)
 
-class Wiring:
-    """A model as one flat graph, nested models included. A vertex is a tensor in one call of its model."""
+    def _only_multiplies(self, y: tf.Tensor) -> bool:
+        """Whether every path from `y` meets a product with other data before it meets a weight or an output."""
+        descendants: set[object] = set()
 
-    def __init__(self, model: keras.Model) -> None:
-        self.edges: dict[Hashable, list[tuple[Any, int, Hashable]]] = defaultdict(list)
-        """From a vertex: the operation that reads it, how many tensors that reads, and a vertex that it writes."""
-        self.written: dict[int, list[Hashable]] = defaultdict(list)
-        self.outputs = set(self._connect(model, [object() for _ in getattr(model, "inputs", [None])]))
+        def is_product(op: tf.Operation | None) -> bool:
+            if op is None or op.type not in {"Mul", *MATRIX_PRODUCTS} or len(factors := self._data(op)) < 2:
+                return False
+            if not descendants:
+                descendants.update([y.ref()], (tensor.ref() for _, tensor in self._after(y)))
+            return any(factor.ref() not in descendants for factor in factors)
 
-    def reason_to_keep(self, site: Site) -> str | None:
-        vertices = self.written[id(site.layer)]
-        bounded = site.label in GATE_FUNCTIONS or getattr(site.function, "max_value", None) is not None
-        if any(self._is_output(vertex) or not any(map(_learns, self._after(vertex, set()))) for vertex in vertices):
-            return "output"
-        return "gate" if bounded and any(map(self._only_multiplies, vertices)) else None
-
-    def _connect(self, operation: Any, inputs: list[Hashable], count: int = 1) -> list[Hashable]:
-        operation = inner(operation)
-        if isinstance(operation, keras.Sequential):
-            for layer in operation.layers:
-                inputs = self._connect(layer, inputs)
-            return inputs
-        if is_graph(operation):
-            vertices = dict(zip(map(id, operation.inputs), inputs, strict=False))
-            for _, nodes in sorted(operation._nodes_by_depth.items(), reverse=True):
-                for node in (node for node in nodes if node.input_tensors):
-                    read = [vertices.setdefault(id(tensor), object()) for tensor in node.input_tensors]
-                    vertices.update(
-                        zip(map(id, node.outputs), self._connect(node.operation, read, len(node.outputs)), strict=False)
-                    )
-            return [vertices[id(tensor)] for tensor in operation.outputs]
-        outputs: list[Hashable] = [object() for _ in range(count)]
-        for vertex in inputs:
-            self.edges[vertex] += [(operation, len(inputs), output) for output in outputs]
-        self.written[id(operation)] += outputs
-        return outputs
-
-    def _after(self, vertex: Hashable, seen: set[Hashable]) -> Iterator[Any]:
-        for operation, _, output in self.edges[vertex]:
-            if output not in seen:
-                seen.add(output)
-                yield operation
-                yield from self._after(output, seen)
-
-    def _is_output(self, vertex: Hashable) -> bool:
-        onward = (output for operation, _, output in self.edges[vertex] if type(operation).__name__ in RESHAPES)
-        return vertex in self.outputs or any(map(self._is_output, onward))
-
-    def _only_multiplies(self, vertex: Hashable) -> bool:
-        """Whether every path meets a product of two tensors before it meets a weight."""
-        return bool(self.edges[vertex]) and all(
-            (reads > 1 and type(operation).__name__ in PRODUCTS)
-            or (not _learns(operation) and self._only_multiplies(output))
-            for operation, reads, output in self.edges[vertex]
+        return not any(
+            self._learns(op) or (tensor.ref() in self.outputs and not is_product(op))
+            for op, tensor in self._after(y, lambda op: not is_product(op))
         )
 
+    def _rearranges(self, op: tf.Operation | None) -> bool:
+        if op is None or self._learns(op):
+            return False
+        return op.type in REARRANGEMENTS or (op.type in SCALINGS and len(self._data(op)) == 1)
 
-def _learns(operation: Any) -> bool:
-    # By kind too, since a model that is not built has no weights yet.
-    sized = any(hasattr(operation, size) for size in ("units", "filters")) or is_recurrent(operation)
-    is_activation = isinstance(operation, keras.Layer) and (site := site_of(operation)) and not site.inline
-    return sized or (bool(getattr(operation, "weights", None)) and not is_activation)
+    def _data(self, op: tf.Operation) -> list[tf.Tensor]:
+        return [tensor for tensor in op.inputs if self.trace.flow(op.graph).is_data(tensor)]
+
+    def _learns(self, op: tf.Operation | None) -> bool:
+        return op is not None and self.trace.flow(op.graph).learns(op)
+
+    def _after(
+        self, start: tf.Tensor, passes: Callable[[tf.Operation | None], bool] = lambda _: True
+    ) -> Iterator[Step]:
+        waiting, seen = [start], set()
+        while waiting:
+            for op, tensor in self._steps(waiting.pop()):
+                yield op, tensor
+                if tensor.ref() not in seen and passes(op):
+                    seen.add(tensor.ref())
+                    waiting.append(tensor)
+
+    def _steps(self, tensor: tf.Tensor) -> list[Step]:
+        if tensor.ref() in self.across:
+            return [(None, self.across[tensor.ref()])]
+        readers = [op for op in tensor.consumers() if op.type not in SHAPE_READERS]
+        steps: list[Step] = [(op, made) for op in readers for made in op.outputs if made.dtype != tf.bool]
+        if not readers:
+            steps += [(None, made) for made in self.trace.exits(tensor)]
+        return steps
