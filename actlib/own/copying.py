@@ -137,9 +137,12 @@ def _state(value: Any) -> dict[str, Any]:
 
 def _track_for_checkpoints(original: Any, twin: Any) -> None:
     if isinstance(twin, keras.Layer):
+        # On a bare object, because Keras would take what TensorFlow notes on a layer for new weights.
+        record = tracking.AutoTrackable()
         for name, item in vars(original).items():
             if isinstance(item, tracking.Trackable) and name in vars(twin):
-                vars(twin)[name] = tracking.sticky_attribute_assignment(twin, name, vars(twin)[name])
+                setattr(record, name, vars(twin)[name])
+        vars(twin).update(vars(record))
 
 
 def _holds_state(cell: CellType) -> bool:

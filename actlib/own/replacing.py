@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import keras
 from keras.saving import deserialize_keras_object, serialize_keras_object
 
-from actlib.training.sites import Slot, follow, is_stock, with_item
+from actlib.training.slots import Slot, follow, is_stock, with_item
 
 Place = tuple[tuple[Slot, ...], Slot]
 """The path from a layer down to one of its parts, and the part's slot. With no slot, the part itself is meant."""

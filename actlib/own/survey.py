@@ -10,7 +10,8 @@ import tensorflow as tf
 from actlib.console import first_few
 from actlib.errors import UserError
 from actlib.training.behaviour import Behaviour, behaviour_of
-from actlib.training.sites import ELEMENTWISE_LAYERS, is_recurrent, is_stock, sites_among
+from actlib.training.sites import ELEMENTWISE_LAYERS, is_recurrent, sites_among
+from actlib.training.slots import is_stock
 from actlib.training.tracing import MIXING, RECURRENT, Trace
 
 from .roles import ARITHMETIC, OUTPUT, Roles
@@ -102,7 +103,9 @@ def _reasons_by_order(trace: Trace) -> dict[str, str | None]:
             if not any(_will_learn(later.operation) for later in trace.parts[index + 1 :]):
                 reasons[site.name] = OUTPUT
             else:
-                reasons[site.name] = None if site.declared and behaviour is Behaviour.ARITHMETIC else REASONS.get(behaviour)
+                reasons[site.name] = (
+                    None if site.declared and behaviour is Behaviour.ARITHMETIC else REASONS.get(behaviour)
+                )
     return reasons
 
 

@@ -62,7 +62,8 @@ class Dataflow:
             earlier = [name for tensor in varying for name in within.get(tensor.name, [])]
             if sources[0].dtype.is_floating and (_bends(op, varying) or (earlier and len(varying) > 1)):
                 labels = [found.pop(name).label for name in earlier if name in found]
-                found[op.name] = Formula([*labels, op.type.lower()][0], sources[0], op.outputs[0], is_elementwise=True)
+                label = f"{labels[0].removesuffix('_formula')}_formula" if labels else op.type.lower()
+                found[op.name] = Formula(label, sources[0], op.outputs[0], is_elementwise=True)
                 earlier = [op.name]
             roots[op.outputs[0].name], within[op.outputs[0].name] = sources[0], earlier
         return list(found.values())

@@ -12,11 +12,10 @@ from keras import layers
 
 from actlib.activations import Activation
 
+from .slots import Slot, is_stock
+
 ELEMENTWISE_LAYERS = (Activation, layers.ReLU, layers.LeakyReLU, layers.ELU, layers.PReLU)
 ACTIVATION_LAYERS = (*ELEMENTWISE_LAYERS, layers.Activation, layers.Softmax)
-
-Slot = tuple[Any, ...]
-"""Where a layer holds something: an attribute's name, then the keys into any lists or dicts."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,33 +95,12 @@ def children(layer: Any) -> list[tuple[Slot, Any]]:
     return [(slot, child) for slot, child in found if slot != ("activation",) or not _takes_activation(layer)]
 
 
-def follow(holder: Any, slot: Slot) -> Any:
-    for index, key in enumerate(slot):
-        holder = holder[key] if index else getattr(holder, key)
-    return holder
-
-
-def with_item(container: Any, keys: Slot, item: Any) -> Any:
-    """Nested lists, tuples and dicts, copied so that `item` stands at `keys`."""
-    if not keys:
-        return item
-    copy: Any = dict(container) if isinstance(container, dict) else list(container)
-    copy[keys[0]] = with_item(container[keys[0]], keys[1:], item)
-    return tuple(copy) if isinstance(container, tuple) else copy
-
-
 def below(parent: str, name: str) -> str:
     return f"{parent}/{name}" if parent else name
 
 
 def is_recurrent(layer: Any) -> bool:
     return isinstance(layer, layers.RNN | layers.Bidirectional) or hasattr(layer, "state_size")  # A cell has a size.
-
-
-def is_stock(operation: Any) -> bool:
-    """Whether it is one of Keras's layers or ours, which keep an activation as `activation` and in their config."""
-    is_library = type(operation).__module__.startswith(("keras.", "actlib.activations.", "actlib.models.layers"))
-    return is_library and isinstance(operation, keras.Layer) and not isinstance(operation, layers.Lambda)
 
 
 def runs_keras_code(operation: Any) -> bool:

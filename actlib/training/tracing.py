@@ -12,20 +12,8 @@ import tensorflow as tf
 
 from .behaviour import Behaviour, behaviour_of
 from .dataflow import MATRIX_PRODUCTS, Dataflow, may_be_activation, upstream
-from .sites import (
-    ELEMENTWISE_LAYERS,
-    Part,
-    Site,
-    Slot,
-    below,
-    follow,
-    is_recurrent,
-    is_stock,
-    parts,
-    runs_keras_code,
-    sites_among,
-    with_item,
-)
+from .sites import ELEMENTWISE_LAYERS, Part, Site, below, is_recurrent, parts, runs_keras_code, sites_among
+from .slots import Slot, follow, is_stock, with_item
 
 MIXING = "not element-wise"
 RECURRENT = "recurrent layer"

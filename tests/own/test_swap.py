@@ -444,7 +444,7 @@ def test_all_that_is_kept_is_listed_with_its_reason(report):
         "arithmetic": ["squash", "distance"],
         "recurrent layer": ["gru"],
         "called with other arguments": ["block/leak"],
-        "written into a layer's code": ["block/tanh"],
+        "written into a layer's code": ["block/tanh_formula"],
         "gate": ["block/gate"],
         "not called in inference": ["block/spare"],
         "not element-wise": ["attend/softmax"],
@@ -530,6 +530,13 @@ def test_regularisers_masks_and_precision_carry_over():
     assert actlib.swap(half, "gelu").layers[0](np.ones((1, 4))).dtype == "bfloat16"
 
 
+def test_a_stateful_layer_goes_on_from_its_state_and_leaves_the_originals_alone():
+    given = keras.Input((3, 4), batch_size=2)
+    model = keras.Model(given, layers.Dense(1)(layers.Dense(2, "tanh")(layers.LSTM(2, stateful=True)(given))))
+    model(x := batch(model))
+    assert_same(actlib.swap(model, "tanh")(x), model(x))
+
+
 def test_a_vocabulary_is_kept():
     text = layers.TextVectorization(output_sequence_length=2)
     text.adapt(["one two", "two three"])
@@ -579,3 +586,8 @@ def test_swapping_there_and_back_gives_the_same_function(holders):
     model = stack(*(holder("relu") for holder in holders), layers.Dense(1, "sigmoid"))
     x = batch(model)
     assert_same(actlib.swap(actlib.swap(model, "prelu"), "relu")(x), model(x))
+
+
+def test_the_loader_is_registered_even_if_one_of_our_modules_is_first_to_import_keras(python):
+    code = "import actlib.activations, keras; print(keras.saving.get_registered_object('actlib>Swapped').__name__)"
+    assert python("-c", code).out == "Swapped\n"
