@@ -70,13 +70,17 @@ def _input_specs(model: keras.Model, inputs: Any) -> list[Any] | None:
 
 
 def _spec_of_batch(batch: Any) -> tf.TypeSpec:
+    if isinstance(batch, tf.RaggedTensor | tf.SparseTensor):
+        return tf.type_spec_from_value(batch)
     # The batch's length is left open, or a Sequential model would be built for that length alone.
     first = tf.constant(np.asarray(batch[:1]))
     return tf.TensorSpec([None, *first.shape[1:]], keras.config.floatx() if first.dtype.is_floating else first.dtype)
 
 
 def _spec_of_input(tensor: keras.KerasTensor) -> tf.TypeSpec:
-    kind = tf.RaggedTensorSpec if tensor.ragged else tf.SparseTensorSpec if tensor.sparse else tf.TensorSpec
+    if tensor.ragged:
+        return tf.RaggedTensorSpec(tensor.shape, tensor.dtype, ragged_rank=max(1, tensor.shape[1:].count(None)))
+    kind = tf.SparseTensorSpec if tensor.sparse else tf.TensorSpec
     return kind(tensor.shape, tensor.dtype)
 
 
