@@ -41,16 +41,22 @@ def prepare(source: Path, out: Path, selection: Selection, skip_bad: bool = Fals
     files = find_files(source, selection.tasks)
 
     def build(folder: Path) -> Manifest:
-        recordings, dropped, bad = [], {}, {}
+        recordings, dropped, bad, without_eeg = [], {}, {}, []
         for ((subject, task), path), reading in zip(files.items(), read_files(list(files.values())), strict=True):
             if isinstance(reading, BadFile):
                 bad[path.name] = str(reading)
             else:
                 recordings += [replace(recording, subject=subject, task=task) for recording in reading.recordings]
                 dropped[f"{subject} {task}"] = reading.dropped
+                if not reading.recordings:
+                    without_eeg.append(path.name)
         refuse_bad(bad, "files", skip_bad)
         is_papers = not bad and Counter((task, subject[0]) for subject, task in files) == PAPERS_FILES
-        notes = [f"Unreadable files left out: {len(bad)}."] * bool(bad)
+        notes = [f"Unreadable files left out: {', '.join(bad)}."] if bad else []
+        if without_eeg:
+            notes.append(f"These files have no usable rawEEG, so they add nothing: {', '.join(without_eeg)}.")
+        if not recordings:
+            raise UserError(" ".join(["There is no EEG to prepare.", *notes]))
         if is_papers and selection.split == "sentence":
             notes.append("The split is by sentence. The paper's values come from a pooled one, which is easier.")
         manifest = _write(split_recordings(recordings, selection.split == "pooled"), folder, selection, notes)

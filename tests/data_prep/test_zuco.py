@@ -87,6 +87,18 @@ def test_files_are_found_by_name_and_bad_ones_listed_or_skipped(cli, tmp_path):
     assert "up to date" in cli("prep", "zuco", "renamed", "out", "--skip-bad").err
 
 
+def test_files_without_eeg_are_named_in_the_notes_that_reports_print(cli, tmp_path):
+    for subject, version in (("ZDN", "5"), ("ZGW", "7.3")):
+        write_mat(tmp_path / f"results{subject}_SR.mat", SENTENCES[2:4], version)
+    assert "resultsZDN_SR.mat, resultsZGW_SR.mat" in cli("prep", "zuco", ".", "out", status=2).err
+    write_mat(tmp_path / "resultsZAB_SR.mat", SENTENCES, "5")
+    (tmp_path / "resultsZJM_NR.mat").write_text("cut")
+    cli("prep", "zuco", ".", "out", "--skip-bad")
+    unreadable, without_eeg = Records.open(tmp_path / "out", "zuco").manifest["notes"]
+    assert unreadable.endswith(": resultsZJM_NR.mat.")
+    assert without_eeg.endswith(": resultsZDN_SR.mat, resultsZGW_SR.mat.")
+
+
 def test_a_file_that_crashes_scipy_is_named_and_the_others_are_read(cli, tmp_path):
     write_mat(tmp_path / "resultsZAB_SR.mat", SENTENCES, "5")
     crashing = tmp_path / "resultsZDM_NR.mat"

@@ -25,6 +25,7 @@ def predict(run: Path, result: dict[str, Any], files: list[Path]) -> Iterator[Se
     for file, reading in zip(files, read_files(files), strict=True):
         if isinstance(reading, BadFile):
             raise UserError(f"{file} cannot be decoded: {reading}.")
-        recordings = reading.recordings
+        if not (recordings := reading.recordings):
+            raise UserError(f"{file} cannot be decoded: it has no usable rawEEG.")
         texts = model.decode([standardised(recording.eeg, settings.max_words) for recording in recordings])
         yield from ((str(file), text, recording.text) for text, recording in zip(texts, recordings, strict=True))
