@@ -5,12 +5,13 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
-import pooch
 from filelock import FileLock
 
 from actlib.console import say, size
 from actlib.errors import UserError
 from actlib.storage import atomic_write
+
+from .transfer import download
 
 
 @dataclass(frozen=True)
@@ -56,24 +57,17 @@ def fetch(archives: Archives, folder: Path) -> None:
     say(archives.licence)
     store = folder / "archives"
     store.mkdir(parents=True, exist_ok=True)
-    pooch.get_logger().setLevel("WARNING")
     with FileLock(store / ".lock"):
         _check_space(archives, folder)
         for number, (part, md5) in enumerate(archives.md5.items(), 1):
             url = archives.url.format(part)
             say(f"{number} of {len(archives.md5)}: {(name := url.rpartition('/')[2])}")
-            downloader = pooch.HTTPDownloader(progressbar=True, timeout=60, chunk_size=1 << 20)
-            try:
-                pooch.retrieve(url, f"md5:{md5}", name, store, downloader=downloader)
-            except ValueError as error:
-                raise UserError(f"{name} arrived with the wrong checksum. Run the command again.") from error
-            except OSError as error:
-                raise UserError(f"{url} could not be fetched ({error}). Run the command again to go on.") from error
+            download(url, md5, store / name)
             _unpack(store / name, folder, archives.unpacked_bytes)
 
 
 def _check_space(archives: Archives, folder: Path) -> None:
-    present = sum(file.stat().st_size for file in folder.rglob("*") if file.suffix in (".zip", ".wav"))
+    present = sum(file.stat().st_size for file in folder.rglob("*") if file.suffix in (".zip", ".part", ".wav"))
     needed, free = archives.packed_bytes + archives.unpacked_bytes - present, shutil.disk_usage(folder).free
     if needed > free:
         raise UserError(f"The archives and their content need {size(needed)} more, but {folder} has {size(free)} free.")

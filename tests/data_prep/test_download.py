@@ -1,11 +1,14 @@
 import dataclasses
 import hashlib
 import http.server
+import random
 import threading
 import zipfile
+from types import SimpleNamespace
 
 import pytest
 
+from actlib.data_prep.audio import transfer
 from actlib.data_prep.audio.download import Archives, fetch
 from actlib.errors import UserError
 
@@ -61,3 +64,74 @@ def test_a_failure_is_named_and_unpacks_nothing(server, tmp_path, part, change, 
         fetch(dataclasses.replace(server[0](part), **change), tmp_path / "data")
     assert not (tmp_path / "data/set").exists()
     assert not (tmp_path / "outside.txt").exists()
+
+
+CONTENT = random.Random(0).randbytes(300_000)
+MD5 = hashlib.md5(CONTENT).hexdigest()
+
+
+@pytest.fixture
+def moody(monkeypatch):
+    """A server on loopback that answers each request in the next of its moods, and then as it should."""
+    state = SimpleNamespace(moods=[], starts=[], pauses=[])
+    monkeypatch.setattr(transfer, "time", SimpleNamespace(sleep=state.pauses.append))
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            mood = state.moods.pop(0) if state.moods else None
+            state.starts.append(start := int(self.headers.get("Range", "bytes=0-")[6:-1]))
+            start = 0 if mood == "no ranges" else start
+            if "python-requests" in self.headers["User-Agent"]:
+                mood = (403, None)
+            elif start >= len(CONTENT):
+                mood = (416, None)
+            status, wait = mood if isinstance(mood, tuple) else (206 if start else 200, None)
+            body = CONTENT[start:] if status < 300 else b""
+            self.send_response(status)
+            self.send_header("Content-Length", len(body))
+            if wait:
+                self.send_header("Retry-After", wait)
+            self.end_headers()
+            self.wfile.write(body[: 1 << 16] if mood == "drop" else body)
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as host:
+        threading.Thread(target=host.serve_forever, args=[0.01], daemon=True).start()
+        state.url = f"http://127.0.0.1:{host.server_port}/a.zip"
+        yield state
+        host.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("moods", "starts", "pauses"),
+    [
+        ([], [0], []),
+        ([(429, "120"), (403, None), (503, "soon")], [0] * 4, [120, 5, 15]),
+        (["drop", "drop"], [0, 65_536, 131_072], [2, 2]),
+        (["drop", "no ranges"], [0, 65_536], [2]),
+    ],
+)
+def test_a_busy_server_is_waited_for_and_a_dropped_file_goes_on(moody, tmp_path, moods, starts, pauses):
+    moody.moods += moods
+    transfer.download(moody.url, MD5, tmp_path / "a.zip")
+    assert {file.name: file.read_bytes() for file in tmp_path.iterdir()} == {"a.zip": CONTENT}
+    assert (moody.starts, moody.pauses) == (starts, pauses)
+
+
+@pytest.mark.parametrize(("moods", "message"), [([(503, None)] * 6, "to go on"), ([(429, "7200")], "in 2.0 h")])
+def test_the_next_command_goes_on_where_one_gave_up(moody, tmp_path, moods, message):
+    moody.moods += ["drop", *moods]
+    with pytest.raises(UserError, match=message):
+        transfer.download(moody.url, MD5, tmp_path / "a.zip")
+    transfer.download(moody.url, MD5, tmp_path / "a.zip")
+    assert moody.starts.count(0) == 1
+    assert (tmp_path / "a.zip").read_bytes() == CONTENT
+
+
+@pytest.mark.parametrize(("left", "starts"), [(CONTENT, [300_000]), (b"torn", [4, 0])], ids=["whole", "torn"])
+def test_what_an_earlier_command_left_is_checked(moody, tmp_path, left, starts):
+    (tmp_path / "a.zip.part").write_bytes(left)
+    transfer.download(moody.url, MD5, tmp_path / "a.zip")
+    assert ((tmp_path / "a.zip").read_bytes(), moody.starts) == (CONTENT, starts)
