@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
+from actlib.data.framing import MNIST_BOX, framed
 from actlib.errors import UserError
 
 from .classifier import likeliest, load_model
@@ -14,13 +15,22 @@ from .classifier import likeliest, load_model
 
 def predict(run: Path, result: dict[str, Any], files: list[Path]) -> Iterator[Sequence[Any]]:
     model = load_model(run / "best.keras")
+    shape, box = model.input_shape[1:], _box(result["data"])
     yield "file", "class", "probability"
     for file in files:
-        yield likeliest(file, np.asarray(model(_pixels(file, model.input_shape[1:])[None]))[0], None)
+        ink = read_ink(file)
+        pixels = framed(ink, shape, box) if box else np.asarray(Image.fromarray(ink).resize(shape[::-1])).clip(0, 255)
+        yield likeliest(file, np.asarray(model(pixels[None]))[0], None)
 
 
-def _pixels(file: Path, shape: tuple[int, int]) -> np.ndarray:
-    """A picture in MNIST's form: grey, of the model's size, and light on dark."""
+def _box(data: dict[str, Any]) -> int:
+    """As measured on the training pictures. Runs that did not record it get MNIST's, if that is what they learnt."""
+    is_mnist = data["is_papers"] or data["name"].endswith("of MNIST's digits")
+    return data["front_end"].get("box", MNIST_BOX if is_mnist else 0)
+
+
+def read_ink(file: Path) -> np.ndarray:
+    """A picture in MNIST's colours: light on black, from 0 to 255."""
     try:
         with Image.open(file) as opened:
             image = ImageOps.exif_transpose(opened)
@@ -30,6 +40,6 @@ def _pixels(file: Path, shape: tuple[int, int]) -> np.ndarray:
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     grey, alpha = image.convert("LA").split()
     # On a transparent ground, the ink is what is opaque.
-    pixels = np.asarray((alpha if alpha.getextrema()[0] == 0 else grey).resize(shape[::-1]), np.float32)
-    ground = np.median(np.concatenate([pixels[[0, -1]].ravel(), pixels[:, [0, -1]].ravel()]))
-    return 255 * np.maximum(1 - pixels / ground, 0) if ground > 127 else pixels
+    pixels = np.asarray(alpha if alpha.getextrema()[0] == 0 else grey, np.float32)
+    ground = float(np.median(np.concatenate([pixels[[0, -1]].ravel(), pixels[:, [0, -1]].ravel()])))
+    return np.maximum(ground - pixels, 0) * (255 / ground) if ground > 127 else np.maximum(pixels - ground, 0)
