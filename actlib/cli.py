@@ -102,13 +102,18 @@ def _parser() -> Parser:
     kinds = commands.add_parser("prep", help="turn raw files into TFRecords").add_subparsers(
         metavar="KIND", required=True
     )
-    audio = add(kinds, "audio", "recordings to log-mel patches", "prep_")
-    audio.add_argument("source", type=_path, metavar="SRC", help="a DCASE or TAU folder, class folders, or a clip list")
+    audio = add(kinds, "audio", "recordings or ready spectrograms to patches", "prep_")
+    audio.add_argument(
+        "source",
+        type=_path,
+        metavar="SRC",
+        help="a DCASE, ESC-50 or UrbanSound8K folder; or class folders or a clip list, of sound or .npy spectrograms",
+    )
     audio.add_argument("--rate", help="sample rate in Hz (default: the commonest among the clips)")
     audio.add_argument("--fft", help="FFT length (2048)")
     audio.add_argument("--window", help="window length (1024)")
     audio.add_argument("--hop", help="samples between frames (256)")
-    audio.add_argument("--bands", help="mel bands (128)")
+    audio.add_argument("--bands", help="mel bands (128; for spectrograms, their own)")
     audio.add_argument("--frames", help="frames in a patch (128)")
     zuco = add(kinds, "zuco", "ZuCo's .mat files to one vector a word", "prep_")
     zuco.add_argument("source", type=_path, metavar="SRC", help="the folder of .mat files; with --simulate, a CSV file")
@@ -133,7 +138,7 @@ def _parser() -> Parser:
     score.add_argument("pairs", type=_path, metavar="PAIRS.csv")
     score.add_argument("--json", action="store_true", help="print JSON")
 
-    predict = add(commands, "predict", "classify images or audio, or decode a ZuCo file")
+    predict = add(commands, "predict", "classify images, audio or spectrograms, or decode a ZuCo file")
     predict.add_argument("run", type=_path, metavar="RUN", help="a finished run, such as runs/table6/relu/seed0")
     predict.add_argument("files", type=_path, nargs="+", metavar="FILE")
     predict.add_argument("--activations", metavar="FILE.py:NAME", help="your own activation, if the run has one")

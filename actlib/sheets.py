@@ -36,20 +36,24 @@ def read_sheet(
 
     The header is the first line that has the required names, in any letter case and with any usual separator. What
     stands above it, and empty lines, are passed over. A `headless` file may instead be just the required columns.
+    An alias counts only if no column has the name that it stands for.
     """
     lines = _read_lines(path)
     wanted = [*required, *optional]
 
     def names(cells: list[str]) -> list[str]:
-        plain = (re.sub(r"[\s_-]+", "_", cell.strip().lower()) for cell in cells)
-        return [aliases.get(name, name) for name in plain]
+        plain = [re.sub(r"[\s_-]+", "_", cell.strip().lower()) for cell in cells]
+        return [name if aliases.get(name) in plain else aliases.get(name, name) for name in plain]
 
     for start, line in enumerate(islice(lines, HEADER_WITHIN)):
         for separator in SEPARATORS:
             header = names(next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True), []))
             if set(required) <= set(header):
                 if twice := [name for name in wanted if header.count(name) > 1]:
-                    raise UserError(f"{path}, line {start + 1}: there are two {twice[0]!r} columns. Remove one.")
+                    raise UserError(
+                        f"{path}, line {start + 1}: there are two {twice[0]!r} columns, by that name or by names "
+                        f"that mean the same. Call just one of them {twice[0]!r}."
+                    )
                 # With a single column, a comma is part of the text.
                 rows = _rows(path, lines, start + 1, separator if len(header) > 1 else NO_SEPARATOR)
                 return _columns(path, ((n, cells) for n, cells in rows if names(cells) != header), header, wanted)

@@ -17,6 +17,7 @@ from actlib.storage import fingerprint, read_json, write_json, writing_to
 
 STAGE = ".actlib-stage"
 JOURNAL = ".actlib-journal.json"  # Names our files while the manifest that would name them is absent.
+REVISION = 2  # Raised whenever the same inputs come to give another output, so that older output is rebuilt.
 
 Manifest = dict[str, Any]
 
@@ -31,7 +32,7 @@ def recipe(files: Iterable[Path], *settings: Any) -> str:
             return status.st_size, status.st_mtime_ns, status.st_ctime_ns
         return None
 
-    return fingerprint(actlib.__version__, [stamp(file) for file in files], settings)
+    return fingerprint(actlib.__version__, REVISION, [stamp(file) for file in files], settings)
 
 
 def publish(out: Path, kind: str, recipe: str, build: Callable[[Path], Manifest]) -> Manifest:

@@ -12,9 +12,13 @@ from actlib.settings import change, given
 
 
 def main(options: Namespace) -> None:
-    manifest = prepare(options.source, options.out, change(FrontEnd(), given(options, FrontEnd)), options.skip_bad)
+    chosen = given(options, FrontEnd)
+    names = [assignment.partition("=")[0] for assignment in chosen]
+    manifest = prepare(options.source, options.out, change(FrontEnd(), chosen), options.skip_bad, given=names)
+    settings = manifest["settings"]
+    form = f"at {settings['rate']:,} Hz" if "rate" in settings else f"of {settings['bands']} bands"
     patches = ", ".join(f"{count:,} {split}" for split, count in manifest["patches"].items())
-    summary = [f"Patches at {manifest['settings']['rate']:,} Hz: {patches}.", *manifest["notes"]]
+    summary = [f"Patches {form}: {patches}.", *manifest["notes"]]
     print(plain_text(manifest["name"], summary, [_table(manifest)]), flush=True)
     say(f"\nPatches: {options.out / EXAMPLES}\nNext:    actlib run table6 --data {shlex.quote(str(options.out))}")
 

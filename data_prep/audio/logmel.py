@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import scipy.fft
@@ -10,6 +11,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from actlib.errors import UserError
 from actlib.settings import Settings, within
+
+from . import sound
 
 FLOOR = 1e-10  # Power, so -100 dB.
 BANDS_AT_ONCE = 16
@@ -51,6 +54,9 @@ class LogMel:
             strip = bank[start : start + BANDS_AT_ONCE]
             low, high = np.flatnonzero(strip.any(axis=0))[[0, -1]]
             self.strips.append((slice(low, high + 1), np.ascontiguousarray(strip[:, low : high + 1])))
+
+    def read(self, path: Path) -> Iterator[np.ndarray]:
+        return self.patches(sound.blocks(path, self.front.rate))
 
     def patches(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """Bands x frames, in dB. The remainder is dropped; a clip shorter than a patch is padded with silence."""

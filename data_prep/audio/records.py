@@ -4,23 +4,22 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from actlib import hardware
-from actlib.console import progress_bars, say
+from actlib.console import progress_bars
 from actlib.data.feeds import SPLITS
 from actlib.data_prep.output import Manifest, refuse_bad
 from actlib.data_prep.tfrecord import Feature, write_shard
 from actlib.storage import fingerprint
 
-from .clips import Clip
-from .logmel import FrontEnd, LogMel
-from .sound import BadClip, Extent, blocks, inspect
+from .clip import BadClip, Clip
 from .splitting import check_classes
+from .survey import Survey
 
 SHARD_BYTES = 64 << 20
 FEWEST_SHARDS = 24  # So that a small set also has work for every core. Never the core count: records must not vary.
@@ -36,24 +35,15 @@ class Shard:
     """Each band's sum and sum of squares."""
 
 
-def write_records(clips: list[Clip], front: FrontEnd, folder: Path, skip_bad: bool) -> tuple[Manifest, list[Clip]]:
+def write_records(clips: list[Clip], survey: Survey, folder: Path, skip_bad: bool) -> tuple[Manifest, list[Clip]]:
     """Write the shards. Returns the manifest, and the clips that are in them."""
-    extents, bad = _check(clips)
-    refuse_bad(bad, "clips", skip_bad)
-    check_classes(clips := [clip for clip in clips if clip.name not in bad])
-    rates = Counter(extent.rate for extent in extents.values())
-    front = replace(front, rate=front.rate or max(rates, key=lambda rate: (rates[rate], rate)))
-    resampled = len(clips) - rates[front.rate]
-    say(f"{len(clips):,} clips at {front.rate:,} Hz" + (f", {resampled:,} of them resampled." if resampled else "."))
-
-    logmel, classes = LogMel(front), sorted({clip.label for clip in clips})
-    shards = _plan(
-        clips, {name: 4 * front.bands * e.samples * front.rate / e.rate / front.hop for name, e in extents.items()}
-    )
+    check_classes(clips := [clip for clip in clips if clip.name not in survey.bad])
+    classes, bands = sorted({clip.label for clip in clips}), survey.settings["bands"]
+    shards = _plan(clips, {clip.name: 4 * bands * survey.frames[clip.name] for clip in clips})
     stop = threading.Event()
     with progress_bars() as bars, threadpool_limits(1), ThreadPoolExecutor(hardware.cores()) as pool:
-        bar = bars.add_task("Log-mel", total=len(clips))
-        writer = _Writer(logmel, classes, folder, stop, lambda: bars.advance(bar))
+        bar = bars.add_task("Patches", total=len(clips))
+        writer = _Writer(survey, classes, folder, stop, lambda: bars.advance(bar))
         try:
             list(pool.map(writer.write, shards))
         finally:
@@ -63,30 +53,36 @@ def write_records(clips: list[Clip], front: FrontEnd, folder: Path, skip_bad: bo
 
     by_split = {split: [shard for shard in shards if shard.name.startswith(split)] for split in SPLITS}
     patches = {split: sum(shard.entry["records"] for shard in group) for split, group in by_split.items()}
-    mean, square = np.sum([shard.sums for shard in by_split["train"]], axis=0) / (patches["train"] * front.frames)
+    mean, square = np.sum([shard.sums for shard in by_split["train"]], axis=0) / (
+        patches["train"] * survey.settings["frames"]
+    )
     counts = Counter((clip.split, clip.label) for clip in clips)
     return {
         "classes": classes,
         "clips": {split: {label: counts[split, label] for label in classes} for split in SPLITS},
+        "groups": _groups(by_split),
         "patches": patches,
-        "settings": asdict(front),
-        "resampled": resampled,
-        "skipped": bad | late,
+        "settings": survey.settings,
+        "resampled": survey.resampled,
+        "skipped": survey.bad | late,
         "mean": mean.tolist(),
         "deviation": np.sqrt(np.maximum(square - mean**2, 0)).tolist(),
         "shards": {shard.name: shard.entry for shard in shards},
     }, clips
 
 
-def _check(clips: list[Clip]) -> tuple[dict[str, Extent], dict[str, str]]:
-    extents, bad = {}, {}
-    with progress_bars() as bars:
-        for clip in bars.track(clips, description="Checking"):
-            try:
-                extents[clip.name] = inspect(clip.path)
-            except BadClip as reason:
-                bad[clip.name] = str(reason)
-    return extents, bad
+def _groups(by_split: dict[str, list[Shard]]) -> dict[str, list[int]]:
+    """A number for each clip, in the order of the records, which is equal for the clips of one recording."""
+    numbers: dict[tuple[str, str], int] = {}
+    return {
+        split: [
+            numbers.setdefault(clip.recording, len(numbers))
+            for shard in shards
+            for clip in shard.clips
+            if clip.name not in shard.bad
+        ]
+        for split, shards in by_split.items()
+    }
 
 
 def _plan(clips: list[Clip], sizes: dict[str, float]) -> list[Shard]:
@@ -102,7 +98,7 @@ def _plan(clips: list[Clip], sizes: dict[str, float]) -> list[Shard]:
 
 @dataclass(frozen=True)
 class _Writer:
-    logmel: LogMel
+    survey: Survey
     classes: list[str]
     folder: Path
     stop: threading.Event
@@ -117,11 +113,11 @@ class _Writer:
                 continue
 
     def _examples(self, shard: Shard) -> Iterator[dict[str, Feature]]:
-        shard.sums = np.zeros((2, self.logmel.front.bands))
+        shard.sums = np.zeros((2, self.survey.settings["bands"]))
         for clip in (clip for clip in shard.clips if clip.name not in shard.bad):
             label = self.classes.index(clip.label)
             try:
-                for index, patch in enumerate(self.logmel.patches(blocks(clip.path, self.logmel.front.rate))):
+                for index, patch in enumerate(self.survey.front_end.read(clip.path)):
                     if self.stop.is_set():
                         return
                     wide = patch.astype(np.float64)

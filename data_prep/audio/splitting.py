@@ -1,23 +1,42 @@
 """Gives each clip its split, and refuses splits that would spoil the scores."""
 
-import os
+import re
 from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 
 from actlib.errors import UserError
 from actlib.storage import fingerprint
 
-from .clips import Clip
+from .clip import Clip
+from .naming import with_joined_groups
+
+# In the order in which they are held out.
+HELD_OUT = ("test", "eva")
+MOST_LISTED = 20
+# Published folds can part a few recordings. If they part more than this share of the clips, they ignore recordings.
+MOST_PARTED = 0.25
 
 
-def split_clips(clips: list[Clip]) -> list[Clip]:
-    """Given splits are kept. With none, each class goes 60/20/20; with no eva, a tenth of train becomes it."""
-    clips = _distinct(clips)
-    given = {clip.split for clip in clips}
-    if given == {""}:
-        clips = _hold_out([replace(clip, split="train") for clip in clips], {"test": 0.2, "eva": 0.2})
+def split_clips(clips: list[Clip], copies: Sequence[Sequence[str]] = ()) -> list[Clip]:
+    """Given splits are kept, and no recording is in two. `copies` are names of clips that hold the same sound.
+
+    A split that is not given is the last fold of train. With no folds, each class goes 60/20/20; or, if some splits are
+    given, test is a fifth of train and eva a tenth.
+    """
+    sounds = {name: number for number, names in enumerate(copies) for name in names}
+    if copies:
+        ties = [[clip.recording, ("sound", sounds.get(clip.name, clip.name))] for clip in clips]
+        clips = with_joined_groups(clips, ties)
+    has_folds = any(clip.fold for clip in clips)
+    shares = {"test": 0.2, "eva": 0.1 if has_folds or any(clip.split for clip in clips) else 0.2}
+    clips = _hold_out_folds([clip if clip.split else replace(clip, split="train") for clip in clips])
+    if has_folds:
+        clips = _without_parted(clips)
     else:
-        clips = _hold_out(clips, {split: share for split, share in (("test", 0.2), ("eva", 0.1)) if split not in given})
+        _refuse_parted(clips, sounds)
+    given = {clip.split for clip in clips}
+    clips = _hold_out(clips, {split: share for split, share in shares.items() if split not in given})
     check_classes(clips)
     return clips
 
@@ -35,20 +54,49 @@ def check_classes(clips: list[Clip]) -> None:
         )
     if empty := {"eva", "test"} - {clip.split for clip in clips}:
         raise UserError(
-            f"No clip is left for {' or '.join(sorted(empty))}. A class needs three clips, or three groups."
+            f"No clip is left for {' or '.join(sorted(empty))}. A class needs three recordings."
+            " Copies of a sound count as one, and so do the clips of a group."
         )
 
 
-def _distinct(clips: list[Clip]) -> list[Clip]:
-    """Each file once, in an order that does not depend on the list's."""
-    seen: dict[str, Clip] = {}
-    for clip in sorted(clips, key=lambda clip: clip.name):
-        first = seen.setdefault(os.path.realpath(clip.path), clip)
-        if first.split != clip.split:
-            raise UserError(f"{clip.name} is in both {first.split} and {clip.split}. Keep it in one.")
-        if first.label != clip.label:
-            raise UserError(f"{clip.name} is labelled both {first.label!r} and {clip.label!r}. Keep one.")
-    return list(seen.values())
+def _hold_out_folds(clips: list[Clip]) -> list[Clip]:
+    """Makes the last fold of train the test split, and the one before it eva, unless those are given."""
+    folds = sorted({clip.fold for clip in clips if clip.split == "train"} - {""}, key=_in_counting_order)
+    missing = [split for split in HELD_OUT if all(clip.split != split for clip in clips)]
+    moved = dict(zip(reversed(folds[1:]), missing, strict=False))
+    return [
+        replace(clip, split=moved[clip.fold]) if clip.split == "train" and clip.fold in moved else clip
+        for clip in clips
+    ]
+
+
+def _in_counting_order(fold: str) -> str:
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), fold)
+
+
+def _without_parted(clips: list[Clip]) -> list[Clip]:
+    """Where folds part a recording, it stays only in the split that is held out first. So test is still the fold."""
+    homes = {clip.recording: split for split in reversed(HELD_OUT) for clip in clips if clip.split == split}
+    parted = [clip for clip in clips if clip.split != homes.get(clip.recording, "train")]
+    if len(parted) > MOST_PARTED * len(clips):
+        raise UserError(
+            f"The folds part the recordings: {len(parted):,} of the {len(clips):,} clips, such as {parted[0].name}, "
+            "share a recording, a group or their sound with a held-out clip. Give no folds, or folds by recording."
+        )
+    return [clip for clip in clips if clip.split == homes.get(clip.recording, "train")]
+
+
+def _refuse_parted(clips: list[Clip], sounds: dict[str, int]) -> None:
+    def refuse(key: Callable[[Clip], Hashable], fault: str) -> None:
+        firsts: dict[Hashable, Clip] = {}
+        pairs = [(first, clip) for clip in clips if (first := firsts.setdefault(key(clip), clip)).split != clip.split]
+        if pairs:
+            listing = "".join(f"\n  {a.name} ({a.split}) and {b.name} ({b.split})" for a, b in pairs[:MOST_LISTED])
+            more = f"\n  and {len(pairs) - MOST_LISTED:,} more" if pairs[MOST_LISTED:] else ""
+            raise UserError(f"{fault} Keep each pair in one split, or give no splits:{listing}{more}")
+
+    refuse(lambda clip: sounds.get(clip.name, clip.name), "The same sound is in two splits.")
+    refuse(lambda clip: clip.recording, "Clips of one recording or group are in two splits.")
 
 
 def _hold_out(clips: list[Clip], shares: dict[str, float]) -> list[Clip]:
@@ -56,7 +104,7 @@ def _hold_out(clips: list[Clip], shares: dict[str, float]) -> list[Clip]:
     groups: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for clip in clips:
         if clip.split == "train":
-            groups[_group(clip)][clip.label] += 1
+            groups[clip.recording][clip.label] += 1
     total = sum(groups.values(), Counter[str]())
     groups_left = Counter(label for counts in groups.values() for label in counts)
     moved: dict[tuple[str, str], str] = {}
@@ -69,8 +117,6 @@ def _hold_out(clips: list[Clip], shares: dict[str, float]) -> list[Clip]:
                 moved[group] = split
                 taken += counts
                 groups_left.subtract(counts.keys())
-    return [replace(clip, split=moved.get(_group(clip), "train")) if clip.split == "train" else clip for clip in clips]
-
-
-def _group(clip: Clip) -> tuple[str, str]:
-    return ("group", clip.group) if clip.group else ("clip", clip.name)
+    return [
+        replace(clip, split=moved.get(clip.recording, "train")) if clip.split == "train" else clip for clip in clips
+    ]

@@ -23,7 +23,9 @@ def audio(options: Options) -> Iterator[Line]:
             (source / label).mkdir(parents=True)
         soundfile.write(clip, np.random.default_rng(0).normal(0, 0.05, (seconds * RATE, 2)), RATE, "PCM_24")
         for index in range(count):
-            (source / str(index % 2) / f"{index}.wav").hardlink_to(clip)
+            # Each has another first sample, since the prep keeps the copies of a sound in one split.
+            with soundfile.SoundFile(shutil.copyfile(clip, source / str(index % 2) / f"{index}.wav"), "r+") as copy:
+                copy.write([[index / count] * 2])
         sides = [
             Contender("actlib", "float32", partial(_ours, source, clip)),
             Contender("librosa loop", "float32", partial(_plain, source, clip)),

@@ -1,4 +1,3 @@
-import json
 import os
 import shutil
 import warnings
@@ -7,32 +6,18 @@ from collections import Counter
 import librosa
 import numpy as np
 import pytest
-import soundfile
-import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
 from actlib.data.patches import Patches
 from actlib.data.records import Records
-from actlib.data_prep.audio.clips import Clip, list_clips
+from actlib.data_prep.audio.clip import Clip
 from actlib.data_prep.audio.logmel import FrontEnd, LogMel
 from actlib.data_prep.audio.sound import blocks
+from actlib.data_prep.audio.sources import list_clips
 from actlib.data_prep.audio.splitting import split_clips
 from actlib.errors import UserError
-
-RATE = 16_000
-SMALL = ["--bands", 16, "--frames", 8]
-FEATURES = {"patch": tf.string, "label": tf.int64, "clip": tf.string, "index": tf.int64}
-
-
-def noise(samples, seed=0):
-    return np.random.default_rng(seed).uniform(-0.5, 0.5, samples).astype("float32")
-
-
-def save(path, samples, rate=RATE, **options):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    soundfile.write(path, samples, rate, **options)
-    return path
+from tests.data_prep.audio_files import FEATURES, RATE, SMALL, manifest, noise, records, save
 
 
 def librosas(y, rate, front=FrontEnd()):  # noqa: B008
@@ -44,17 +29,6 @@ def librosas(y, rate, front=FrontEnd()):  # noqa: B008
     return np.array(
         [decibels[:, k * front.frames :][:, : front.frames] for k in range(decibels.shape[1] // front.frames)]
     )
-
-
-def records(out, split="*"):
-    """As plain TensorFlow reads them."""
-    spec = {name: tf.io.FixedLenFeature([], dtype) for name, dtype in FEATURES.items()}
-    dataset = tf.data.TFRecordDataset(sorted(map(str, out.glob(f"{split}-*.tfrecord")))).batch(100_000)
-    return {name: values.numpy() for name, values in tf.io.parse_example(next(iter(dataset)), spec).items()}
-
-
-def manifest(out):
-    return json.loads((out / "manifest.json").read_text())
 
 
 @pytest.fixture
@@ -135,8 +109,8 @@ def test_the_real_dcase_lists_give_table_iii(cli, real, tmp_path):
     shutil.copyfile(real / "tut2018/meta.csv", tmp_path / "src/meta.csv")
     meta = [line.split("\t") for line in (tmp_path / "src/meta.csv").read_text().splitlines()[1:]]
     stand_in = save(tmp_path / "src/audio/first.wav", noise(100)).read_bytes()
-    for name, *_ in meta:
-        (tmp_path / "src" / name).write_bytes(stand_in)
+    for number, (name, *_) in enumerate(meta):
+        (tmp_path / "src" / name).write_bytes(stand_in[:-2] + number.to_bytes(2))
     lines = [line.split() for line in cli("prep", "audio", "src", "out", *SMALL).out.splitlines()[5:16]]
     assert [int(line[1]) for line in lines] == [599, 622, 603, 605, 622, 648, 585, 617, 618, 603, 6122]
     assert [int(line[3]) for line in lines] == [265, 242, 261, 259, 242, 216, 279, 247, 246, 261, 2518]

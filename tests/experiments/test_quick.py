@@ -40,7 +40,7 @@ def test_the_cnn_learns_synthesised_sound_and_predicts_as_it_was_tested(cli, tmp
     assert np.sum(result["details"]["confusion"], 1).tolist() == [6] * 4
     assert (tmp_path / "out/figures/confusion.pdf").exists()
 
-    from actlib.data_prep.audio.clips import list_clips
+    from actlib.data_prep.audio.sources import list_clips
     from actlib.data_prep.audio.splitting import split_clips
 
     clips = [clip for clip in split_clips(list_clips(tmp_path / "out/data/synthesised sound")) if clip.split == "test"]
