@@ -25,6 +25,11 @@ class Row:
     folder: str = ""
     """Where its runs lie. By default its name or, if some file system could not take that, a safe form of it."""
 
+    @property
+    def activation_name(self) -> str:
+        """The activation with its options, as `actlib.get` takes it."""
+        return activation_name(self.activation, self.options)
+
     def __post_init__(self) -> None:
         object.__setattr__(self, "switches", tuple(self.switches))
         if not _SAFE.fullmatch(self.folder):  # Nor can an edited study.json lead out of its folder.

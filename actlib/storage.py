@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -74,3 +74,12 @@ def fingerprint(*parts: Any) -> str:
         else:
             digest.update(json.dumps(part.tolist() if isinstance(part, np.ndarray) else part, default=str).encode())
     return digest.hexdigest()[:16]
+
+
+def file_fingerprint(paths: Iterable[Path]) -> str:
+    """Of the files' names and bytes."""
+    digests = []
+    for path in paths:
+        with path.open("rb") as file:
+            digests.append([path.name, hashlib.file_digest(file, "sha256").hexdigest()])
+    return fingerprint(digests)

@@ -10,11 +10,11 @@ from rouge_score.rouge_scorer import RougeScorer
 from rouge_score.tokenizers import Tokenizer
 from sacrebleu.metrics import BLEU
 
+from actlib.metrics import Score, blocks_of
 from actlib.storage import fingerprint
 
 ORDERS = (1, 2, 3, 4)
 ROUGES = ("rouge1", "rouge2", "rougeL")
-RESAMPLES = 200
 # A character, with its marks, of a script that puts no spaces between words. The last class is Thai and its neighbours.
 UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=Complex_Context}]\p{Mark}*")
 WORD = regex.compile(r"[\p{Letter}\p{Number}][\p{Letter}\p{Number}\p{Mark}]*")
@@ -42,27 +42,22 @@ def text_scores(predictions: Sequence[str], references: Sequence[str]) -> dict[s
     return {**scores, "distinct": len(set(predictions))}
 
 
-def bleu_errors(predictions: Sequence[str], references: Sequence[str]) -> dict[str, float]:
-    """Bootstrap standard errors. It draws sentences, since several readings of one are not independent."""
-    _, sentence = np.unique(references, return_inverse=True)
-    if not sentence.any():
-        return {}
-    counts = _counts(predictions, references)
-    sums = np.zeros((sentence.max() + 1, counts.shape[1]), int)
-    np.add.at(sums, sentence, counts)
-    draws = sums[np.random.default_rng(0).integers(len(sums), size=(RESAMPLES, len(sums)))].sum(1)
-    return {f"bleu{order}": float(np.std([_bleu(draw, order) for draw in draws], ddof=1)) for order in ORDERS}
+def bleu_scores(predictions: Sequence[str], references: Sequence[str]) -> dict[str, Score]:
+    """With the jackknife over sentences, since several readings of one are not independent."""
+    counts, blocks = _counts(predictions, references), blocks_of(np.array(references))
+    rests = [counts[blocks != block].sum(0) for block in np.unique(blocks) if blocks.any()]
+    return {f"bleu{n}": Score(_bleu(counts.sum(0), n), [_bleu(rest, n) for rest in rests]) for n in ORDERS}
 
 
-def shuffled_bleu1(predictions: Sequence[str], references: Sequence[str]) -> float:
-    """BLEU-1 when each reference gets the decoding of another sentence's input.
+def shuffled(predictions: Sequence[str], references: Sequence[str]) -> list[str]:
+    """The predictions, moved so that each reference gets the decoding of another sentence's input.
 
     An input's decoding depends on nothing else, so moving the predictions is the same as decoding moved inputs.
     """
     order = np.argsort([fingerprint(reference) for reference in references], kind="stable")
     # Readings of one sentence now lie together, and a shift by the longest such stretch parts them all.
     moved = np.roll(order, max(Counter(references).values()))
-    return _bleu(_counts([predictions[k] for k in moved], [references[k] for k in order]).sum(0), 1)
+    return [predictions[k] for k in moved[np.argsort(order)]]
 
 
 def _is_english(references: Sequence[str]) -> bool:

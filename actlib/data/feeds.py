@@ -1,6 +1,6 @@
 """What a split of a data set offers to training."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -8,7 +8,8 @@ import numpy as np
 
 SPLITS = ("train", "eva", "test")
 
-Batch = tuple[Any, Any]
+Batch = tuple[Any, ...]
+"""Inputs, targets and perhaps sample weights, as `Model.train_step` takes them."""
 Turn = tuple[int, int]
 """A seed and an epoch, which together decide a shuffle."""
 
@@ -21,37 +22,48 @@ class Feed(Protocol):
         """The number of batches."""
 
     def batches(self, batch_size: int, turn: Turn | None = None) -> Iterator[Batch]:
-        """Every example once, as (inputs, targets): shuffled for the `turn`, or in a fixed order without it."""
-
-    def judged(self, targets: np.ndarray, outputs: np.ndarray) -> Batch:
-        """The targets and outputs to score, from those of the examples in their fixed order."""
+        """Every example once: shuffled for the `turn`, or in a fixed order without it."""
 
 
 @dataclass(frozen=True)
 class Arrays:
-    """Examples in memory. `x` is an array, or a tuple or dict of them for a model with several inputs."""
+    """Examples in memory. Each part is an array or, for several inputs or outputs, a tuple or dict of them."""
 
     x: Any
-    y: np.ndarray
+    y: Any
+    weights: Any = None
+
+    @property
+    def parts(self) -> Batch:
+        return (self.x, self.y) if self.weights is None else (self.x, self.y, self.weights)
 
     def __len__(self) -> int:
-        return len(self.y)
+        return len(leaves(self.y)[0])
 
     def __getitem__(self, chosen: Any) -> "Arrays":
-        if isinstance(self.x, dict):
-            return Arrays({name: part[chosen] for name, part in self.x.items()}, self.y[chosen])
-        if isinstance(self.x, tuple):
-            return Arrays(tuple(part[chosen] for part in self.x), self.y[chosen])
-        return Arrays(self.x[chosen], self.y[chosen])
+        return Arrays(*mapped(lambda array: array[chosen], self.parts))
 
     def steps(self, batch_size: int) -> int:
         return -(-len(self) // batch_size)
 
-    def batches(self, batch_size: int, turn: Turn | None = None) -> Iterator[Batch]:
-        order = np.random.default_rng(turn).permutation(len(self)) if turn else np.arange(len(self))
-        for start in range(0, len(self), batch_size):
-            batch = self[order[start : start + batch_size]]
-            yield batch.x, batch.y
+    def order(self, turn: Turn) -> np.ndarray:
+        return np.random.default_rng(turn).permutation(len(self))
 
-    def judged(self, targets: np.ndarray, outputs: np.ndarray) -> Batch:
-        return targets, outputs
+    def batches(self, batch_size: int, turn: Turn | None = None) -> Iterator[Batch]:
+        order = self.order(turn) if turn else None
+        for start in range(0, len(self), batch_size):
+            span = slice(start, start + batch_size)
+            yield self[span if order is None else order[span]].parts
+
+
+# `tf.nest` does the same, but the commands check their data before any process has loaded TensorFlow.
+def leaves(part: Any) -> list[np.ndarray]:
+    if isinstance(part, dict):
+        part = tuple(part[key] for key in sorted(part))
+    return [leaf for item in part for leaf in leaves(item)] if isinstance(part, tuple) else [part]
+
+
+def mapped(function: Callable[[Any], Any], part: Any) -> Any:
+    if isinstance(part, dict):
+        return {key: mapped(function, item) for key, item in part.items()}
+    return tuple(mapped(function, item) for item in part) if isinstance(part, tuple) else function(part)

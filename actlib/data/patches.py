@@ -54,16 +54,19 @@ class Patches:
             except tf.errors.FailedPreconditionError as error:
                 raise UserError(f"The shards in {self.records.folder} changed during training.") from error
 
-    def judged(self, targets: np.ndarray, outputs: np.ndarray) -> Batch:
-        """A clip's prediction is the mean of its patches' probabilities."""
-        starts = self._clip_starts
-        return targets[starts], np.add.reduceat(outputs, starts) / np.diff([*starts, len(outputs)])[:, None].astype("f")
-
     @cached_property
-    def _clip_starts(self) -> np.ndarray:
+    def clips(self) -> np.ndarray:
+        """The number of each patch's clip, in the fixed order."""
         feature = {"index": tf.io.FixedLenFeature([], tf.int64)}
-        batches = tf.data.TFRecordDataset(self.records.files(self.split)).batch(256)
-        return np.flatnonzero(np.concatenate([tf.io.parse_example(batch, feature)["index"] for batch in batches]) == 0)
+        with self.records.reading():
+            batches = tf.data.TFRecordDataset(self.records.files(self.split)).batch(256)
+            places = np.concatenate([tf.io.parse_example(batch, feature)["index"] for batch in batches])
+        return np.cumsum(places == 0) - 1
+
+    @property
+    def groups(self) -> np.ndarray:
+        """For each clip, a number that it shares with the other clips of its recording, where the prep knew them."""
+        return np.array(self.records.manifest.get("groups", {}).get(self.split) or np.unique(self.clips))
 
     @tf.autograph.experimental.do_not_convert
     def _parse(self, serialised: tf.Tensor) -> Batch:

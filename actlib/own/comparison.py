@@ -1,87 +1,72 @@
 """`actlib.compare`: ranks activations in the user's own model, on the user's own data."""
 
 import dataclasses
-import html
+import pickle
 import shlex
 import sys
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 import keras
-import numpy as np
-import pandas as pd
-import tensorflow as tf
 
-from actlib import hardware
-from actlib.activations.registry import adopt, known, users_activations
-from actlib.data.feeds import Arrays, Feed
+from actlib import devices, hardware, internals
+from actlib.activations import maker, registry
+from actlib.console import say
 from actlib.errors import UserError
-from actlib.report.markup import plain_text
-from actlib.report.sweep import Sweep
-from actlib.report.tables import tables
-from actlib.report.verdict import notes, verdict
-from actlib.report.writing import TEMPLATES, title, write_report
+from actlib.report.writing import write_report
+from actlib.rows import Row, parse_row
 from actlib.settings import Training
 from actlib.storage import fingerprint
-from actlib.study.runner import Dispatch, run_study
-from actlib.study.store import Layout, Study, checked_seeds
+from actlib.study.plan import Dispatch, Plan
+from actlib.study.runner import run_study
+from actlib.study.store import Layout, checked_seeds
+from actlib.study.tuning import checked_tune
 from actlib.tasks.task import Data
-from actlib.workers.pool import packed
+from actlib.training.callback import Diagnostics
+from actlib.training.precision import POLICIES
 
-from . import arrays, streams
-from .objective import Choices
-from .task import Build, OwnTask
-from .trainer import OwnTrainer
+from . import parcels
+from .code import code_fingerprint
+from .data import OwnData
+from .decisions import class_weights, make_decisions
+from .models import Build, Recipe
+from .result import Comparison
+from .task import OwnTask
 
 MEMORY = 3  # GiB that a worker is assumed to need beside its copy of the data.
-
-
-@dataclass(frozen=True, repr=False)
-class Comparison:
-    """Prints as a table, and shows as one in a notebook."""
-
-    sweep: Sweep
-    report: Path
-    """report.html, in the output folder."""
-
-    @property
-    def table(self) -> pd.DataFrame:
-        """The columns of table.csv: row, metric, paper, mean, low, high, seeds, diverged."""
-        return self.sweep.table
-
-    @property
-    def verdict(self) -> str:
-        return verdict(self.sweep)
-
-    def __repr__(self) -> str:
-        return plain_text(title(self.sweep), self._paragraphs(), tables(self.sweep))
-
-    def _repr_html_(self) -> str:
-        shown = TEMPLATES.get_template("tables.html.jinja").render(tables=tables(self.sweep))
-        return shown + "".join(f"<p>{html.escape(text)}</p>" for text in self._paragraphs())
-
-    def _paragraphs(self) -> list[str]:
-        return [self.verdict, *notes(self.sweep), f"Report: {self.report}"]
+# All runs would write to one place, and each keeps its own model, history, curves and checkpoint anyway.
+NEEDLESS_CALLBACKS = (
+    keras.callbacks.ModelCheckpoint,
+    keras.callbacks.BackupAndRestore,
+    keras.callbacks.CSVLogger,
+    keras.callbacks.TensorBoard,
+    keras.callbacks.ProgbarLogger,
+    Diagnostics,
+)
 
 
 def compare(
-    build: Build,
+    build: Build | keras.Model,
     data: Any,
     *,
     activations: Iterable[str] = ("relu", "elu", "gelu", "swish"),
     seeds: Iterable[int] = range(5),
     epochs: int = 10,
     batch_size: int = 32,
-    out: str | Path = "runs/compare",
+    tune: bool | Iterable[float] = True,
+    out: str | Path | None = None,
     validation_data: Any = None,
     test_data: Any = None,
+    groups: Any = None,
+    ordered: bool = False,
     loss: Any = None,
     metric: Any = None,
     optimizer: Any = None,
     higher_is_better: bool | None = None,
+    class_weight: Mapping[Any, float] | Literal["balanced"] | None = None,
+    callbacks: Sequence[keras.callbacks.Callback] = (),
     name: str = "your data",
     precision: Literal["float32", "bfloat16"] = "float32",
     jobs: int | None = None,
@@ -91,69 +76,137 @@ def compare(
     """Train the model with each activation and seed, and write a report. Calling it again goes on where it stopped.
 
     Args:
-        build: returns a Keras model, given a function that makes a new activation layer at each call.
-        data: `(x, y)` as arrays or pandas objects, a `tf.data.Dataset` of pairs, or a function that returns one.
-        activations: names. The first is the baseline.
+        build: returns a Keras model, given `activation`, which makes a new layer at each call. Or a model, whose
+            hidden activations are swapped and whose weights are the start of every run.
+        data: `(x, y)` or `(x, y, sample_weight)` as arrays or pandas objects, a `tf.data.Dataset` of those, or a
+            function that returns one. y may be text.
+        activations: names, with any options, as in "isrlu(alpha=2)". The first is the baseline.
+        tune: whether each row trains at its own best learning rate, found on the validation data; or the rates to try.
+        out: the folder. One that holds another comparison is refused. Without it, `runs/compare` is used, or a new
+            folder beside it if that holds another.
         validation_data, test_data: in the same forms. The first picks each run's epoch, the second scores it.
             Either that is not given is 15% of `data`; but for a Dataset with one of the two, that one is halved.
-        loss, metric, optimizer: as for `Model.compile`. By default those of the model, if it is compiled; otherwise
-            cross-entropy and accuracy for classes, squared error and RMSE for regression, and Adam.
-        higher_is_better: needed only if the metric's name does not tell.
+        groups: a value for each example of `data`, such as its patient. The splits that we make keep a group whole.
+        ordered: whether `data` is in the order of time, so that its end is held out.
+        loss, optimizer: as for `Model.compile`. By default the model's, if it is compiled; otherwise cross-entropy for
+            classes or squared error for regression, and Adam.
+        metric: what ranks the rows: a metric, or the name of one that the model reports. By default the model's
+            first; otherwise accuracy or RMSE; and the loss where there are several outputs.
+        higher_is_better: needed only if trying the metric on right and wrong answers does not tell.
+        class_weight, callbacks: as for `Model.fit`. Classes go by their labels, and "balanced" is as in scikit-learn.
         name: what the report calls the data.
         jobs, shard, slurm: as `--jobs`, `--shard` and `--slurm` of `actlib run`.
     """
-    rows = list(dict.fromkeys([activations] if isinstance(activations, str) else activations))
-    if not rows or not all(isinstance(row, str) for row in rows):
-        raise UserError("activations takes names, such as ['relu', 'gelu']. Name your own with actlib.register.")
-    for row in rows:
-        known(row)
-    if isinstance(build, keras.Model) or not callable(build):
-        raise UserError("build must be a function that makes the model: def build(activation): ...")
+    devices.leave_gpu_memory()
+    if not callable(build):
+        raise UserError("Give a Keras model, or a function that makes one: def build(activation): ...")
+    rows, seeds, tune = _rows(activations), checked_seeds(seeds), checked_tune(tune)
+    dispatch = Dispatch(jobs=jobs, shard=shard, slurm=slurm)
     settings = Training(epochs=epochs, batch_size=batch_size, precision=precision)
-    dispatch = Dispatch(jobs=jobs, shard=shard, slurm=None if slurm is None else {k: str(v) for k, v in slurm.items()})
-    seeds, out = checked_seeds(seeds), Path(out).expanduser()
+    examples = OwnData.read(data, validation_data, test_data, batch_size, groups, ordered)
+    given = {"loss": loss, "metric": metric, "optimizer": optimizer}
+    task = own_task(build, examples, rows[0], settings, given, higher_is_better, class_weight, callbacks, str(name))
+    say("; ".join(f"{key.capitalize()}: {text}" for key, text in task.decisions.described.items()) + ".")
 
-    splits = _splits(data, validation_data, test_data, batch_size)
-    held = [feed for feed in splits.values() if isinstance(feed, Arrays)]
-    streamed = [feed for feed in splits.values() if isinstance(feed, streams.Stream)]
-    columns = [column for feed in held for column in arrays.columns(feed)]
-    described = Data(name, fingerprint(*columns, [stream.fingerprint for stream in streamed]))
-    targets = np.concatenate([feed.y for feed in held] + [stream.targets for stream in streamed])
-    memory = MEMORY + 2 * sum(column.nbytes for column in columns) / hardware.GIB
-    choices = Choices.of(loss, metric, optimizer, higher_is_better)
-    study = Study(
-        name="compare",
-        settings=dataclasses.asdict(settings),
-        data=described,
-        layout=Layout("Activations compared", {}, "", rows[0]),
-        seeds=dict.fromkeys(rows, seeds),
-        commands=[_command()],
+    score = task.decisions.score
+    others = [f"test_{key}" for key in task.decisions.directions if key != score]
+    tables = {"Scores at the best epoch, and training time": [f"eva_{score}", f"test_{score}", "seconds_per_epoch"]}
+    if others != ["test_loss"] and others:
+        tables["The other metrics at that epoch"] = others
+    folder = run_study(
+        Plan(
+            name="compare",
+            task=task,
+            layout=Layout("Activations compared", tables, f"test_{score}", rows[0].name),
+            rows=rows,
+            seeds=seeds,
+            command=_command(),
+            out=Path("runs/compare" if out is None else out).expanduser(),
+            tune=tune,
+            dispatch=dispatch,
+            registrations=_registrations(),
+            decisions=task.decisions.described,
+            may_move=out is None,
+            has_users_model=True,
+        )
     )
-    task = OwnTask(settings, described, memory, packed(build), splits, targets, choices)
-    run_study(study, OwnTrainer(study.name, task, out, _registrations()), dispatch)
-    return Comparison(write_report(out), out / "report.html")
+    return Comparison(write_report(folder), folder / "report.html", task)
 
 
-def _splits(data: Any, validation_data: Any, test_data: Any, batch_size: int) -> Mapping[str, Feed]:
-    def is_pipeline(source: Any) -> bool:
-        return isinstance(source, tf.data.Dataset) or callable(source)
+def own_task(
+    build: Build | keras.Model,
+    examples: OwnData,
+    first: Row,
+    settings: Training,
+    given: dict[str, Any],
+    higher_is_better: bool | None = None,
+    class_weight: Any = None,
+    callbacks: Sequence[keras.callbacks.Callback] = (),
+    name: str = "your data",
+) -> OwnTask:
+    """Builds the first row's model in this process, and decides from it what the user left out."""
+    policy = keras.config.dtype_policy().name if settings.precision == "float32" else POLICIES[settings.precision]
+    sample = examples.sample
+    with internals.borrowed_session(0):
+        keras.config.set_dtype_policy(policy)
+        recipe = Recipe.of(build, given, sample[:2].x)
+        model, _, given = recipe.build(first)
+        decisions = make_decisions(model, sample, examples.all_targets, given, higher_is_better)
+        model_bytes = sum(weight.numpy().nbytes for weight in model.weights)
+        pickled_callbacks = parcels.pack(_needed(callbacks))
+        callbacks_fingerprint = code_fingerprint(pickle.loads(pickled_callbacks))
 
-    def in_memory(source: Any, name: str, advice: str) -> Arrays:
-        return streams.collected(source, name, advice) if is_pipeline(source) else arrays.checked(source, name)
+    labels = decisions.labels
+    targets = labels.targets(labels.encoded(None, examples.training_targets)[1])
+    if class_weight is not None:
+        if len(labels.outputs) > 1:
+            raise UserError("class_weight is for a model with one output. Give sample weights as data's third part.")
+        labels = dataclasses.replace(labels, class_weights=class_weights(class_weight, labels.outputs[0], targets[0]))
+        weighting = {"class_weight": ", ".join(f"{weight:.4g}" for weight in labels.class_weights[:12])}
+        decisions = dataclasses.replace(decisions, described={**decisions.described, **weighting})
+    has_guess = all(output.is_matched for output in labels.outputs)
+    identity = fingerprint(examples.fingerprint, labels.class_weights)
+    return OwnTask(
+        settings=dataclasses.replace(settings, batch_size=examples.batch_size),
+        policy=policy,
+        data=Data(name, identity, notes=[*examples.notes, *decisions.notes]),
+        memory=MEMORY + (3 * examples.bytes + 8 * model_bytes) / hardware.GIB,
+        recipe=recipe,
+        examples=examples.encoded(labels),
+        decisions=decisions,
+        guess=[output.guess(y) for output, y in zip(labels.outputs, targets, strict=True)] if has_guess else None,
+        pickled_callbacks=pickled_callbacks,
+        callbacks_fingerprint=callbacks_fingerprint,
+    )
 
-    advice = "Leave out random augmentation, and split before shuffling."
-    given = {"validation_data": validation_data, "test_data": test_data}
-    eva, test = (None if source is None else in_memory(source, name, advice) for name, source in given.items())
-    if not is_pipeline(data) or not (held := eva or test):
-        return arrays.split(in_memory(data, "data", "Give validation_data beside it."), eva, test)
-    if not (eva and test):
-        eva, test = arrays.hold_out(held, len(held) // 2)
-    return {"train": streams.Stream.of(data, batch_size), "eva": eva, "test": test}
+
+def _rows(activations: Iterable[str]) -> list[Row]:
+    names = [activations] if isinstance(activations, str) else list(activations)
+    if not names or not all(isinstance(name, str) for name in names):
+        raise UserError("activations takes names, such as ['relu', 'gelu']. Name your own with actlib.register.")
+    rows = list({row.name: row for row in map(parse_row, names)}.values())
+    for row in rows:
+        maker(row.activation_name)
+    return rows
+
+
+def _needed(callbacks: Any) -> list[keras.callbacks.Callback]:
+    callbacks = keras.tree.flatten(callbacks or [])
+    if not all(isinstance(callback, keras.callbacks.Callback) for callback in callbacks):
+        raise UserError("callbacks takes a list of Keras callbacks, such as [keras.callbacks.EarlyStopping()].")
+    if needless := [type(callback).__name__ for callback in callbacks if isinstance(callback, NEEDLESS_CALLBACKS)]:
+        say(f"Leaving out {', '.join(needless)}: every run keeps its own model, history and TensorBoard curves.")
+    return [callback for callback in callbacks if not isinstance(callback, NEEDLESS_CALLBACKS)]
 
 
 def _registrations() -> list[Callable[[], Any]]:
-    """What this process has registered and a new one would lack: activations, and the user's Keras classes."""
-    calls: list[Callable[[], Any]] = [partial(adopt, users_activations())]
+    """What this process has set up and a new one would lack: activations, Keras's settings and the user's classes."""
+    calls: list[Callable[[], Any]] = [
+        partial(registry.adopt, registry.users_activations()),
+        partial(keras.config.set_floatx, keras.config.floatx()),
+        partial(keras.config.set_epsilon, keras.config.epsilon()),
+        partial(keras.config.set_image_data_format, keras.config.image_data_format()),
+    ]
     for key, thing in keras.saving.get_custom_objects().items():
         if ">" in key and getattr(thing, "__module__", None) == "__main__":
             calls.append(partial(_register_with_keras, thing, *key.split(">", 1)))

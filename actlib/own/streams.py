@@ -1,20 +1,58 @@
 """A user's `tf.data` pipeline: checked here, and carried to the workers as a graph or as the function that makes it."""
 
+import pickle
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeAlias
 
+import keras
 import numpy as np
 import tensorflow as tf
 
-from actlib.data.feeds import Arrays, Batch, Turn
+from actlib import internals
+from actlib.console import say
+from actlib.data.feeds import Arrays, Batch, Turn, leaves
 from actlib.errors import UserError
 from actlib.storage import fingerprint
+from actlib.tasks.task import UNKNOWN
+from actlib.training import graphs
 
-from .arrays import checked, example_digests
+from . import parcels, pipeline_graph
+from .arrays import arrays_fingerprint, checked, example_digests
+from .code import code_fingerprint
 
 Source: TypeAlias = tf.data.Dataset | Callable[[], tf.data.Dataset]
+
+MOST_TARGET_BYTES = 64 << 20
+SPLIT_FIRST = "Split before shuffling, or give that shuffle a seed and reshuffle_each_iteration=False."
+
+
+@dataclass(frozen=True)
+class _Pass:
+    """What one pass over a pipeline gave."""
+
+    first: Arrays
+    targets: list[Any]
+    """Each batch's, as far as memory allows."""
+    digests: np.ndarray
+    batches: list[str]
+    """Each one's fingerprint."""
+
+    @classmethod
+    def of(cls, dataset: tf.data.Dataset) -> "_Pass":
+        first, targets, digests, batches, held = None, [], [], [], 0
+        for batch in _batches(dataset, "data"):
+            first = first or batch
+            if (held := held + sum(leaf.nbytes for leaf in leaves(batch.y))) <= MOST_TARGET_BYTES or not targets:
+                targets.append(batch.y)
+            digests.append(example_digests(batch))
+            batches.append(arrays_fingerprint(batch))
+        assert first
+        return cls(first, targets, np.concatenate(digests), batches)
+
+    def has_examples_of(self, other: "_Pass") -> bool:
+        return bool(self.digests.sum() == other.digests.sum())
 
 
 @dataclass
@@ -26,80 +64,128 @@ class Stream:
 
     make: Callable[[int], tf.data.Dataset]
     """From the run's seed."""
-    signature: Any
-    examples: int
-    batch_count: int
-    targets: np.ndarray
-    """The distinct ones if they are classes, or else the first batch's."""
-    fingerprint: str
+    seen: _Pass
+    """A pass of the copy that the workers get."""
+    is_constant: bool
+    """Whether every pass has the same examples."""
+    identity: str
+    prepare: Callable[..., Batch] | None = None
+    """Encodes a batch's labels, and weights its classes."""
     dataset: tf.data.Dataset | None = field(default=None, init=False)
     passes: int = field(default=0, init=False)
 
-    @classmethod
-    def of(cls, source: Source, batch_size: int) -> "Stream":
-        dataset = _batched(source, batch_size, "data")
-        digests: list[np.ndarray] = []
-        targets: list[np.ndarray] = []
-        for batch in _batches(dataset, "data"):
-            digests.append(example_digests(batch))
-            if not targets or (batch.y.ndim == 1 and batch.y.dtype.kind in "iu"):
-                targets.append(np.unique(batch.y, axis=0))
-        every = np.concatenate(digests)
-        # Augmented examples differ in every pass, and then only their number and shapes can be recognised again.
-        content = int(every.sum()) if _repeats(dataset, "data", every) else None
-        make = partial(_call, source, batch_size) if callable(source) else _portable(dataset)
-        signature = tf.nest.map_structure(
-            lambda spec: tf.TensorSpec([None, *spec.shape[1:]], spec.dtype), dataset.element_spec
-        )
-        identity = fingerprint(len(every), content, str(signature))
-        return cls(make, signature, len(every), len(digests), np.unique(np.concatenate(targets), axis=0), identity)
+    @property
+    def signature(self) -> Any:
+        spec = self._dataset(0).element_spec
+        return tf.nest.map_structure(lambda part: tf.TensorSpec([None, *part.shape[1:]], part.dtype), spec)
 
     def __len__(self) -> int:
-        return self.examples
+        return len(self.seen.digests)
 
     def steps(self, batch_size: int) -> int:
-        return self.batch_count
+        return len(self.seen.batches)
 
     def batches(self, batch_size: int, turn: Turn | None = None) -> Iterator[Batch]:
-        seed, epoch = turn or (0, 0)
+        if turn is None:
+            return iter(self._dataset(0))
+        seed, epoch = turn
         if self.dataset is None:
-            self.dataset = self.make(seed)
+            self.dataset = self._dataset(seed).prefetch(2)
         for _ in range(self.passes, epoch):  # A resumed run moves the pipeline's shuffles on to where it was.
             next(iter(self.dataset))
         self.passes = epoch + 1
         return iter(self.dataset)
 
-    def judged(self, targets: np.ndarray, outputs: np.ndarray) -> Batch:
-        return targets, outputs
+    def check_copy(self) -> None:
+        """Called in a worker, where a function may make another split than it did in the user's process."""
+        if self.is_constant and not _Pass.of(self.make(0)).has_examples_of(self.seen):
+            raise UserError(
+                "data gives other examples in a new process, so its split could leak. Look for an order that is not "
+                "fixed, such as that of a set, and sort it."
+            )
+
+    def _dataset(self, seed: int) -> tf.data.Dataset:
+        dataset = self.make(seed)
+        return dataset.map(tf.autograph.experimental.do_not_convert(self.prepare)) if self.prepare else dataset
 
 
-def collected(source: Source, name: str, advice: str) -> Arrays:
-    """A pipeline's examples in memory, in an order that its shuffling does not affect."""
-    dataset = _batched(source, 256, name)
+def streamed(source: Source, batch_size: int) -> tuple[Stream | Arrays, int]:
+    """A training pipeline with its batch size: as a stream or, if no copy would have its examples, in memory."""
+    split_seed = _split_seed()
+    dataset = _opened(source, batch_size, "data", split_seed)
+    graph = pipeline_graph.graph_of(dataset)
+    if graph is not None and not graphs.runs_python(graph):
+        make: Callable[[int], tf.data.Dataset] = partial(_from_graph, graph, dataset.element_spec)
+        recipe = graphs.graph_fingerprint(pipeline_graph.seeded(graph, 0))
+    elif callable(source):
+        make = partial(_from_function, parcels.pack(source), batch_size, split_seed)
+        recipe = code_fingerprint(source, opaque="opaque")
+    else:
+        reason = "cannot be copied" if graph is None else "runs Python code, so it cannot be copied"
+        raise UserError(
+            f"This tf.data pipeline {reason} to worker processes. "
+            "Pass a function that builds it, as in: actlib.compare(build, lambda: make_dataset(), ...)"
+        )
+
+    def copy() -> _Pass:
+        with internals.borrowed_session(0), internals.op_determinism():
+            return _Pass.of(make(0))
+
+    with internals.borrowed_session(0):
+        own, again = _Pass.of(dataset), _Pass.of(dataset)
+    seen, is_constant = copy(), own.has_examples_of(again)
+    if is_constant and not seen.has_examples_of(own):
+        say("A copy of data would draw its split anew, so its examples are held in memory and shuffled each epoch.")
+        return _collected(dataset, "data", SPLIT_FIRST, keep_order=False), len(own.first)
+    if not is_constant and graph is not None and pipeline_graph.splits_by_chance(graph):
+        raise UserError(f"data takes part of a shuffle that is not fixed, so its split could leak. {SPLIT_FIRST}")
+    if is_constant:
+        identity = fingerprint(recipe, int(seen.digests.sum()), seen.batches if seen.batches == copy().batches else [])
+    else:
+        identity = fingerprint(recipe, seen.batches) if seen.batches == copy().batches else UNKNOWN
+    return Stream(make, seen, is_constant, identity), batch_size
+
+
+def collected(source: Source, name: str, advice: str, keep_order: bool = False) -> Arrays:
+    """A pipeline's examples in memory. Unless they `keep_order`, it is one that its shuffling does not affect."""
+    return _collected(_opened(source, 256, name, _split_seed()), name, advice, keep_order)
+
+
+def _collected(dataset: tf.data.Dataset, name: str, advice: str, keep_order: bool) -> Arrays:
+    batches = [batch.parts for batch in _batches(dataset, name)]
     try:
-        batches = [(batch.x, batch.y) for batch in _batches(dataset, name)]
         arrays = Arrays(*tf.nest.map_structure(lambda *parts: np.concatenate(parts), *batches))
-    except UserError:
-        raise
     except ValueError as error:
         raise UserError(f"The examples of {name} differ in shape. Pad them all to one length.") from error
     digests = example_digests(arrays)
-    if not _repeats(dataset, name, digests):
+    again = np.concatenate([example_digests(batch) for batch in _batches(dataset, name)])
+    if digests.sum() != again.sum():
         raise UserError(f"{name} gives other examples on every pass, so a split could leak or move. {advice}")
-    return arrays[np.argsort(digests)]
+    if keep_order and not np.array_equal(digests, again):
+        raise UserError(f"groups and ordered need {name} in a fixed order. Remove its shuffle.")
+    return arrays if keep_order else arrays[np.argsort(digests, kind="stable")]
 
 
-def _batched(source: Source, batch_size: int, name: str) -> tf.data.Dataset:
-    dataset = source() if callable(source) else source
-    if (
-        not isinstance(dataset, tf.data.Dataset)
-        or not isinstance(dataset.element_spec, tuple)
-        or len(dataset.element_spec) != 2
-    ):
-        raise UserError(f"{name} must be, or return, a tf.data.Dataset of (x, y) pairs.")
+def _split_seed() -> int:
+    """With this global seed, a shuffle that has a seed of its own is drawn as it would be in the user's program."""
+    return internals.DEFAULT_GLOBAL_SEED if (seed := internals.global_seed()) is None else seed
+
+
+def _opened(source: Source, batch_size: int, name: str, split_seed: int) -> tf.data.Dataset:
+    """Every call of a function has the same seeds, in any process, so that it always makes the same split."""
+    with internals.borrowed_session(0):
+        tf.random.set_seed(split_seed)
+        dataset = source() if callable(source) else source
+    spec = dataset.element_spec if isinstance(dataset, tf.data.Dataset) else None
+    if not isinstance(spec, tuple) or len(spec) not in (2, 3):
+        raise UserError(f"{name} must be, or return, a tf.data.Dataset of (x, y) or (x, y, sample_weight).")
+    if not all(isinstance(part, tf.TensorSpec) for part in tf.nest.flatten(spec)):
+        raise UserError(f"{name} has ragged or sparse tensors. Make them dense, as padded_batch does.")
     if dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
         raise UserError(f"{name} never ends. Remove its repeat(): one pass is one epoch.")
-    leading = {spec.shape[0] if spec.shape.rank else "scalar" for spec in tf.nest.flatten(dataset.element_spec)}
+    if any(part.shape.rank is None for part in tf.nest.flatten(spec)):
+        raise UserError(f"{name} has tensors of unknown shape, as py_function leaves them. Use tf.ensure_shape on them.")
+    leading = {part.shape[0] if part.shape.rank else "scalar" for part in tf.nest.flatten(spec)}
     if len(leading) > 1 or "scalar" in leading:
         return dataset.batch(batch_size)
     # x and y may also share their first axis within one example: a sequence and its tags, an image and its mask.
@@ -115,12 +201,7 @@ def _has_batching(dataset: tf.data.Dataset) -> bool:
     step = type(dataset).__name__
     if "Batch" in step or "GroupByWindow" in step:
         return True
-    return "Unbatch" not in step and any(map(_has_batching, dataset._inputs()))
-
-
-def _repeats(dataset: tf.data.Dataset, name: str, digests: np.ndarray) -> bool:
-    """Whether another pass gives the same examples, in whatever order."""
-    return digests.sum() == np.concatenate([example_digests(batch) for batch in _batches(dataset, name)]).sum()
+    return "Unbatch" not in step and any(map(_has_batching, internals.dataset_inputs(dataset)))
 
 
 def _batches(dataset: tf.data.Dataset, name: str) -> Iterator[Arrays]:
@@ -131,29 +212,15 @@ def _batches(dataset: tf.data.Dataset, name: str) -> Iterator[Arrays]:
         raise UserError(f"{name} has no examples.")
 
 
-def _call(source: Source, batch_size: int, seed: int) -> tf.data.Dataset:
-    return _batched(source, batch_size, "data")  # TensorFlow's global seed is the run's already.
+def _from_graph(graph: graphs.GraphDef, spec: Any, seed: int) -> tf.data.Dataset:
+    return pipeline_graph.rebuilt(pipeline_graph.seeded(graph, seed), spec)
 
 
-def _portable(dataset: tf.data.Dataset) -> Callable[[int], tf.data.Dataset]:
-    advice = "Pass a function that builds it, as in: actlib.compare(build, lambda: make_dataset(), ...)"
-    try:
-        variant = tf.data.experimental.to_variant(dataset)
-        graph = tf.raw_ops.DatasetToGraphV2(input_dataset=variant, external_state_policy=1).numpy()  # 1: ignore.
-    except tf.errors.OpError as error:
-        raise UserError(f"This tf.data pipeline cannot be copied to worker processes. {advice}") from error
-    functions = tf.compat.v1.GraphDef.FromString(graph).library.function
-    if any("PyFunc" in node.op for function in functions for node in function.node_def):
-        raise UserError(f"This tf.data pipeline runs Python code, so it cannot be copied to worker processes. {advice}")
-    return partial(_rebuild, graph, dataset.element_spec)
-
-
-def _rebuild(serialised: bytes, spec: Any, seed: int) -> tf.data.Dataset:
-    graph = tf.compat.v1.GraphDef.FromString(serialised)
-    nodes = {node.name: node for node in graph.node}
-    # Shuffles take the run's seed, so that rows are paired. One that is drawn once may define a split, and stays.
-    for node in graph.node:
-        if node.op == "ShuffleDatasetV3" and node.attr["reshuffle_each_iteration"].b:
-            for name in node.input[2:4]:
-                nodes[name].attr["value"].tensor.CopyFrom(tf.make_tensor_proto(seed + 1, tf.int64))
-    return tf.data.experimental.from_variant(tf.raw_ops.DatasetFromGraph(graph_def=graph.SerializeToString()), spec)
+def _from_function(pickled: bytes, batch_size: int, split_seed: int, seed: int) -> tf.data.Dataset:
+    dataset = _opened(pickle.loads(pickled), batch_size, "data", split_seed)
+    keras.utils.set_random_seed(seed)  # For the Python code that runs as the examples are drawn.
+    if (graph := pipeline_graph.graph_of(dataset)) is None:
+        return dataset
+    copy = _from_graph(graph, dataset.element_spec, seed)
+    vars(copy)["original"] = dataset  # Its Python functions live as long as it does.
+    return copy

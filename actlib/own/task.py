@@ -1,79 +1,145 @@
 """The user's model and data, as a task for the runner."""
 
-import copy
 import pickle
-from collections.abc import Callable, Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property, partial
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from actlib.activations import maker
-from actlib.data.feeds import Feed
 from actlib.errors import UserError
+from actlib.metrics import LOSSES, SECONDS, Metric
+from actlib.rows import Row, parse_row
 from actlib.settings import Training
-from actlib.tasks.task import Data
+from actlib.storage import fingerprint
+from actlib.tasks.definition import function_of
+from actlib.tasks.task import UNKNOWN, Data, Definition
+from actlib.training import graphs
+from actlib.training.program import Problem, Program, batch_signature
+from actlib.training.scoring import KerasScoring
+from actlib.training.steps import scalars, traced
 from actlib.training.supervised import Supervised
 
-from .objective import Choices
+from .data import OwnData
+from .decisions import Decisions
+from .models import Recipe
+from .outputs import ranges
+from .streams import Stream
 
-Build = Callable[[Callable[..., keras.Layer]], keras.Model]
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class OwnTask:
-    """A row is an activation's name."""
+    """A row is an activation."""
 
     settings: Training
+    policy: str
     data: Data
     memory: float
-    packed_build: bytes
-    splits: Mapping[str, Feed]
-    targets: np.ndarray
-    choices: Choices
+    recipe: Recipe
+    examples: OwnData
+    decisions: Decisions
+    guess: Sequence[np.ndarray] | None
+    pickled_callbacks: bytes
+    callbacks_fingerprint: str
 
-    def build(self, activation: Callable[..., keras.Layer]) -> keras.Model:
-        # Unpickled anew, or a pretrained base that the function refers to would carry one run's training into the next.
-        return pickle.loads(self.packed_build)(activation)
+    @property
+    def metrics(self) -> list[Metric]:
+        return [*LOSSES, *self.decisions.metrics, SECONDS]
 
-    def activation(self, row: str) -> str:
-        return row
+    @property
+    def criterion(self) -> Metric:
+        return next(metric for metric in reversed(self.metrics) if metric.name == f"eva_{self.decisions.score}")
 
-    def cost(self, row: str) -> float:
+    def row(self, name: str) -> Row:
+        return parse_row(name)
+
+    def cost(self, row: Row) -> float:
         return 1
 
-    def learner(self, row: str, seed: int) -> Supervised:
-        made, make = [], maker(row)
+    def learner(self, row: Row, seed: int, learning_rate: float | None = None) -> Supervised:
+        return Supervised(self._problem.program(row.name, partial(self._model, row), seed), seed, learning_rate)
 
-        def activation(*inputs: Any, **options: Any) -> keras.Layer:
-            if inputs:
-                raise UserError("`activation` makes a layer, so call it first: Dense(64, activation=activation()).")
-            made.append(make(**options))
-            return made[-1]
+    def define(self, row: Row) -> Definition:
+        """From the graphs that Keras traces and the values that they start with, so that no edit goes unnoticed."""
+        self._checked_pipeline  # noqa: B018
+        other = self._problem.new_program(partial(self._model, row), 1).model
+        other_weights = [weight.numpy() for weight in other.weights]
+        self._check_outputs(row, other)
+        program = self._problem.new_program(partial(self._model, row), 0)
+        weights = [weight.numpy() for weight in program.model.weights]
+        is_drawn = [
+            weight.dtype.kind == "f" and not np.array_equal(weight, theirs)
+            for weight, theirs in zip(weights, other_weights + [None] * len(weights), strict=False)
+        ]
+        parts = {
+            **self.examples.pipeline,
+            "the model or its loss": program.forward_fingerprint or UNKNOWN,
+            "a starting weight": fingerprint(*(w for w, drawn in zip(weights, is_drawn, strict=True) if not drawn)),
+            "the optimizer, a metric or the training step": _steps_fingerprint(program),
+            "a callback": self.callbacks_fingerprint,
+        }
+        is_tunable = program.model.run_eagerly or any(v is program.rate.variable for v in program.stepped_variables)
+        return Definition(
+            parts,
+            program.rate.given if is_tunable else None,
+            function_of(maker(row.activation_name)),
+            _summary([weight for weight, drawn in zip(weights, is_drawn, strict=True) if drawn]),
+        )
 
-        model = self.build(activation)
-        if not isinstance(model, keras.Model):
-            raise UserError(f"build(activation) must return a Keras 3 model, but it returned {type(model).__name__}.")
-        for method in ("train_step", "compute_loss"):
-            if getattr(type(model), method) is not getattr(keras.Model, method):
-                raise UserError(f"compare would pass over the model's own {method}. Use loss= and add_loss instead.")
-        x, _ = next(self.splits["eva"].batches(32))
-        try:
-            outputs = model(tf.nest.map_structure(tf.constant, x))
-        except (ValueError, TypeError) as error:
-            if not made:
-                raise UserError(NEVER_CALLED) from error
-            raise UserError(f"The model does not accept x: {error}") from error
-        if not made:
-            raise UserError(NEVER_CALLED)
-        if tf.nest.is_nested(outputs):
-            raise UserError(
-                "The model has several outputs, and compare ranks by one. Build a model with just that one."
-            )
-        splits = {name: copy.copy(feed) for name, feed in self.splits.items()}  # A stream keeps its place.
-        return Supervised(model, self.choices.objective(model, outputs, self.targets), splits, self.settings, seed)
+    def _model(self, row: Row) -> keras.Model:
+        model, outputs, given = self.recipe.build(row)
+        self.decisions.objective.compile(model, outputs, given)
+        return model
+
+    def _check_outputs(self, row: Row, model: keras.Model) -> None:
+        found = ranges(model, self._problem.probe_batch[0])
+        for span, output in zip(found, self.decisions.objective.outputs, strict=False):
+            if output.kind != "values" and span.is_probability != output.range.is_probability:
+                raise UserError(
+                    f"With {row.name}, the model's output {'is' if span.is_probability else 'is not'} a probability, "
+                    "unlike that of the first row, so one loss cannot serve both. Use activation() on hidden layers only."
+                )
+
+    @cached_property
+    def _checked_pipeline(self) -> None:
+        if isinstance(self.examples.train, Stream):
+            self.examples.train.check_copy()
+
+    @cached_property
+    def _problem(self) -> Problem:
+        return Problem(
+            splits=self.examples.splits,
+            epochs=self.settings.epochs,
+            batch_size=self.settings.batch_size,
+            policy=self.policy,
+            scoring=partial(KerasScoring, blocks=self.examples.blocks, guess=self.guess),
+            score=self.decisions.score,
+            higher_is_better=bool(self.criterion.higher_is_better),
+            percent=self.decisions.percent,
+            callbacks=partial(pickle.loads, self.pickled_callbacks),
+        )
 
 
-NEVER_CALLED = "build(activation) never calls activation(), so all rows would be alike. Use: Dense(64, activation())."
+def _steps_fingerprint(program: Program) -> str:
+    model = program.model
+    if model.run_eagerly:
+        return UNKNOWN
+    test_step = traced(model, lambda batch: scalars(model.test_step(batch)), [batch_signature(program.problem.probe_batch)])
+    steps = [step.get_concrete_function() for step in (program.steps.plain, test_step)]
+    # The values of the others count: the learning rate is one.
+    variables: list[tf.Variable] = [variable.value for variable in model.variables]
+    found = [graphs.function_fingerprint(step, variables) for step in steps]
+    return UNKNOWN if None in found else fingerprint(found)
+
+
+def _summary(weights: list[np.ndarray]) -> float:
+    """A number that any change of the weights moves, and that their last digits do not."""
+    random, total = np.random.default_rng(0), 0.0
+    for weight in weights:
+        norm = float(np.linalg.norm(weight.astype(np.float64))) or 1
+        total += np.vdot(weight.astype(np.float64), random.normal(size=weight.shape)) / norm
+        total += random.normal() * np.log(norm)
+    return float(total)

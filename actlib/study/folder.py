@@ -17,24 +17,20 @@ SIGNATURE = b'<meta name="generator" content="actlib">'
 REPORT_FILES = ("table.csv", "table.md", "table.tex", "report.html", "figures")
 
 
-class Taken(UserError):
-    """The folder holds something else."""
-
-
 def check_folder(out: Path, study: Study) -> Study:
     """The study that `out` would hold with this one added. Refuses a folder that holds something else."""
     if out.exists() and not out.is_dir():
-        raise Taken(f"{out} is a file. Give a folder for the runs.")
+        raise UserError(f"{out} is a file. Give a folder for the runs.")
     # Listed first: another command records its rows before it makes their folders.
     present = [row for row in study.rows.values() if (out / row.folder).exists()]
     before = Study.read(out / STUDY) if (out / STUDY).exists() else None
     if before is None:
         check_unused(out)
     elif difference := before.difference(study):
-        raise Taken(f"{out} holds runs that differ from these: there, {difference}. Choose another output folder.")
+        raise UserError(f"{out} holds runs that differ from these: there, {difference}. Choose another output folder.")
     for row in present:
         if (before is None or row.name not in before.rows) and any((out / row.folder).glob("*")):
-            raise Taken(
+            raise UserError(
                 f"{out / row.folder} is there already, and no {STUDY} tells what made it. Choose another folder."
             )
     joined = before.joined(study) if before else study
@@ -47,7 +43,7 @@ def check_unused(out: Path, more: Iterable[str] = ()) -> None:
     """Refuse a folder in which the user's own files have the names of ours."""
     taken, page = [name for name in (*REPORT_FILES, *more) if (out / name).exists()], out / "report.html"
     if taken and not (out / STUDY).exists() and not (page.is_file() and SIGNATURE in page.read_bytes()):
-        raise Taken(f"{out / taken[0]} is not from actlib, and would be overwritten. Choose another folder.")
+        raise UserError(f"{out / taken[0]} is not from actlib, and would be overwritten. Choose another folder.")
 
 
 def enrol(out: Path, study: Study) -> None:
@@ -70,9 +66,9 @@ def enrol_anywhere(first: Path, study: Study) -> Path:
             with suppress(UserError):
                 if (out / STUDY).exists():
                     before = Study.read(out / STUDY)
-                    # Without a row in common, nothing shows that the model is the same.
-                    shares_rows = before.rows.keys() & study.rows.keys()
-                    if not (reason := before.difference(study) or (None if shares_rows else "the rows are others")):
+                    # A row that is not asked for now has not been checked against today's model.
+                    others = [f"{row} is a row too" for row in before.rows if row not in study.rows]
+                    if not (reason := before.difference(study) or next(iter(others), None)):
                         enrol(out, study)
                         return out
                     reason = f"{out} is kept as it is: there, {reason}."

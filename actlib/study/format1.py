@@ -6,11 +6,10 @@ from typing import Any
 
 from actlib.metrics import ACCURACIES, LOSSES, SECONDS, TEXT_SCORES, Metric
 from actlib.rows import parse_row
+from actlib.tasks.definition import CURVE
 from actlib.tasks.task import UNKNOWN, Definition
 from actlib.text_marks import text_marks
 
-VALUES = "the activation's curve"
-"""The one part of a definition that format 1 has."""
 UNRECORDED = "what actlib 0.1 computed"
 
 
@@ -26,7 +25,7 @@ def study(content: dict[str, Any]) -> dict[str, Any]:
         metrics, criterion = [*metrics, *Metric.of_splits(name, higher_is_better)], f"eva_{name}"
     rate = content["settings"].get("learning_rate")
     definitions = {
-        row: Definition({UNRECORDED: UNKNOWN}) if is_own else Definition({VALUES: curve}, rate)
+        row: Definition({UNRECORDED: UNKNOWN}) if is_own else Definition({CURVE: curve}, rate)
         for row, curve in {row: content["definitions"].get(row, UNKNOWN) for row in content["seeds"]}.items()
     }
     rows = {row: parse_row(row, row.split("+")[1:], has_widths=True) for row in content["seeds"]}

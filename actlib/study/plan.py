@@ -1,27 +1,88 @@
-"""What `--dry-run` prints."""
+"""What a command or a call asks for: the runs, and where and how they are trained."""
 
-from actlib.console import duration, size
-from actlib.tasks.task import Task
-from actlib.workers.pool import Pool
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
-from .schedule import Share
-from .store import Run
-from .trainer import Estimate
+from actlib import devices
+from actlib.errors import UserError
+from actlib.rows import Row
+from actlib.settings import unrecorded
+from actlib.tasks.task import Definition, Task
+
+from .store import Layout, Study
 
 
-def print_plan(pool: Pool, task: Task, runs: list[Run], pending: list[Run], share: Share) -> None:
-    """List the runs, with costs scaled from the first pending one, which a worker times."""
-    if not pending:
-        print(f"All {len(runs)} runs are finished.")
-        return
-    timed: Estimate = pool.call("estimate", pending[0].row)
-    scale = {run: task.cost(run.row) / task.cost(pending[0].row) for run in pending}
-    width = max(len(str(run)) for run in runs)
-    for run in runs:
-        print(f"{run!s:{width}}  {duration(timed.seconds * scale[run]) if run in scale else 'finished'}")
-    jobs, total = min(share.jobs, len(pending)), sum(scale.values())
-    kept = timed.kept_bytes * total
-    print(f"\nTime:   about {duration(timed.seconds * max(total / jobs, 1))} of training, {jobs} at a time")
-    print(f"Disk:   {size(kept)} when finished, up to {size(kept + jobs * timed.working_bytes)} on the way")
-    print(f"Memory: up to {jobs * task.memory:.0f} GiB")
-    print(f"Estimated from a few timed steps of {pending[0].row}. Evaluation and start-up come on top.")
+@dataclass(frozen=True, kw_only=True)
+class Dispatch:
+    jobs: int | None = None
+    shard: tuple[int, int] = (1, 1)
+    """(i, n): every nth run from the ith on, counting from 1."""
+    slurm: Mapping[str, Any] | None = None
+    dry_run: bool = False
+
+    def __post_init__(self) -> None:
+        if self.jobs is not None and not (isinstance(self.jobs, int) and self.jobs >= 1):
+            raise UserError(f"jobs must be a whole number of at least 1, not {self.jobs!r}.")
+        if not 1 <= self.shard[0] <= self.shard[1]:
+            raise UserError(f"A shard is I of N, with I from 1 to N, not {self.shard[0]} of {self.shard[1]}.")
+
+    @property
+    def trains_here(self) -> bool:
+        return not self.dry_run and self.slurm is None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    name: str
+    task: Task
+    layout: Layout
+    rows: Sequence[Row]
+    seeds: Sequence[int]
+    command: str
+    out: Path
+    tune: bool | list[float] = False
+    quick: bool = False
+    dispatch: Dispatch = Dispatch()  # noqa: RUF009
+    registrations: Sequence[Callable[[], Any]] = ()
+    """Calls that give a new process what the user has set up in this one, such as activations."""
+    decisions: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    """What the task has decided, to be recorded beside its settings."""
+    may_move: bool = False
+    """Whether a study that `out` would refuse goes to a new folder beside it."""
+    has_users_model: bool = False
+    """Then the settings do not tell what the model is, and rows that are in the folder already are checked too."""
+    skips_gated: bool = False
+    """Whether a gated row that the model cannot take is left out, and not refused."""
+
+    def study(self, definitions: Mapping[str, Definition], skipped: Mapping[str, str]) -> Study:
+        task, rows = self.task, {row.name: row for row in self.rows if row.name not in skipped}
+        return Study(
+            name=self.name,
+            settings={**dataclasses.asdict(task.settings), **self.decisions},
+            data=task.data,
+            layout=self.layout,
+            metrics={metric.name: metric for metric in task.metrics},
+            criterion=task.criterion.name,
+            rows=rows,
+            seeds={name: list(self.seeds) for name in rows},
+            definitions=dict(definitions),
+            commands=[self.command],
+            quick=self.quick,
+            tune=self.tune,
+            skipped=dict(skipped),
+            unrecorded={
+                key: value
+                for key, value in unrecorded(type(task.settings), {}).items()
+                if value != getattr(type(task.settings), key)
+            },
+        )
+
+
+def set_up(registrations: Sequence[Callable[[], Any]], threads: int, slot: int) -> None:
+    """Make this process ready to train."""
+    devices.take_share(threads, slot)
+    for register in registrations:
+        register()

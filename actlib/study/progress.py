@@ -14,8 +14,8 @@ SECONDS_BETWEEN_LINES = 10
 class StudyProgress:
     """A bar for the study and one for each run in training; in a log, a line now and then."""
 
-    def __init__(self, bars: Progress, costs: dict[Run, float]) -> None:
-        self.bars, self.costs = bars, costs
+    def __init__(self, bars: Progress, costs: dict[Run, float], criterion: str) -> None:
+        self.bars, self.costs, self.criterion = bars, costs, criterion
         self.done = dict.fromkeys(costs, 0.0)
         self.whole = bars.add_task(f"{len(costs)} runs", total=sum(costs.values()))
         self.active: dict[Run, TaskID] = {}
@@ -31,8 +31,7 @@ class StudyProgress:
         self._advance(run, done)
         self.bars.update(self.active[run], completed=done)
         if line:
-            key, value = [item for item in line.items() if item[0].startswith("eva_")][-1]
-            text = f"{run}  epoch {line['epoch']}  {key} {value:.4g}"
+            text = f"{run}  epoch {line['epoch']}  {self.criterion} {line[self.criterion]:.4g}"
             self.bars.update(self.active[run], description=f"  {text}")
             if self.bars.disable and time.monotonic() - self.last_line > SECONDS_BETWEEN_LINES:
                 self._line(text)
@@ -41,7 +40,8 @@ class StudyProgress:
         self._advance(run, 1)
         if run in self.active:
             self.bars.remove_task(self.active.pop(run))
-        self._line(f"{run}  {outcome}")
+        if run.trial_rate is None or (self.bars.disable and time.monotonic() - self.last_line > SECONDS_BETWEEN_LINES):
+            self._line(f"{run}  {outcome}")
 
     def _advance(self, run: Run, done: float) -> None:
         self.bars.advance(self.whole, (done - self.done[run]) * self.costs[run])

@@ -80,6 +80,8 @@ class Study:
     """Whether each row's learning rate is searched for, or the rates to try."""
     skipped: dict[str, str] = field(default_factory=dict)
     """Rows that were asked for and that the model cannot take, each with the reason."""
+    unrecorded: dict[str, Any] = field(default_factory=dict)
+    """For settings that earlier releases lacked, the value that they had in effect."""
 
     @property
     def runs(self) -> list[Run]:
@@ -139,15 +141,11 @@ class Study:
         if format1.is_unverifiable(self.definitions) or format1.is_unverifiable(other.definitions):
             return "runs of actlib 0.1 did not record enough of the model and data to be known to be the same"
         if self.data.fingerprint != other.data.fingerprint:
-            ours, theirs = (f"{data.name} [{data.fingerprint}]" for data in (self.data, other.data))
-            return f"the data is {ours}, not {theirs}"
+            names = [f"{data.name} [{data.fingerprint}]" for data in (self.data, other.data)]
+            return f"the data is {names[0]}, not {names[1]}"
         changes = [] if self.tune == other.tune else [f"tune is {self.tune}, not {other.tune}"]
-        # A setting that one of them lacks did not exist when it was written. `Experiment.resumed` sees to those.
-        changes += [
-            f"{key} is {self.settings[key]}, not {value}"
-            for key, value in other.settings.items()
-            if self.settings.get(key, value) != value
-        ]
+        ours, theirs = ({**other.unrecorded, **self.settings}, {**self.unrecorded, **other.settings})
+        changes += [f"{key} is {ours[key]}, not {value}" for key, value in theirs.items() if ours.get(key, value) != value]
         rows: dict[str, list[str]] = {}
         for row, definition in other.definitions.items():
             if row in self.definitions and (change := self.definitions[row].difference(definition)):
@@ -160,6 +158,7 @@ class Study:
         return dataclasses.replace(
             self,
             data=other.data,
+            unrecorded={**self.unrecorded, **other.unrecorded},
             layout=other.layout if other.layout.baseline in other.rows else self.layout,
             metrics={**self.metrics, **other.metrics},
             rows=rows,

@@ -62,6 +62,15 @@ def search(study: Study, row: str, result_of: Callable[[Run], Result | None]) ->
             return Search(scores, [], best)
 
 
+def first_trials(tune: bool | list[float]) -> int:
+    """How many every row has."""
+    return len(TRIAL_SEEDS) * len(tune if isinstance(tune, list) else FACTORS[FIRST_FACTORS]) if tune else 0
+
+
+def all_first_trials(study: Study) -> list[Run]:
+    return [trial for row in study.rows if study.tune for trial in search(study, row, lambda run: None).waiting]
+
+
 def checked_tune(tune: bool | Iterable[float]) -> bool | list[float]:
     if isinstance(tune, bool):
         return tune

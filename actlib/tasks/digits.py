@@ -4,18 +4,27 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+import numpy as np
+
 from actlib.data import mnist
 from actlib.errors import UserError
+from actlib.metrics import ACCURACIES, EVA_ACCURACY, LOSSES, SECONDS, blocks_of
+from actlib.rows import Row, parse_row
 from actlib.settings import Training, within
 
-from .task import Data
+from .definition import define_table_row
+from .task import Data, Definition
 
 if TYPE_CHECKING:
+    import keras
+
     from actlib.training.learner import Learner
+    from actlib.training.program import Problem
 
 MOST_WEIGHTS = 1_000_000_000
 
@@ -25,7 +34,7 @@ class MlpSettings(Training):
     learning_rate: float = within(0.001, 0)
     l2: float = within(0.0001, 0)
     widths: str = "2048-2048-512"
-    init: Literal["uniform", "normal", "lecun", "glorot"] = "uniform"
+    init: Literal["uniform", "normal", "lecun", "glorot", "matched"] = "uniform"
     init_scale: float = within(0.1, 0)
     pixel_scale: float = within(255.0, 1e-6)
 
@@ -35,6 +44,8 @@ class DigitsTask:
     settings: MlpSettings
     digits: mnist.Digits
     memory = 2.0
+    metrics = (*LOSSES, *ACCURACIES, SECONDS)
+    criterion = EVA_ACCURACY
 
     @classmethod
     def load(cls, settings: MlpSettings, data: Path | None, quick: bool, scratch: Path) -> DigitsTask:
@@ -44,21 +55,35 @@ class DigitsTask:
     def data(self) -> Data:
         return Data(self.digits.name, self.digits.fingerprint, self.digits.is_mnist, kind="images")
 
-    def activation(self, row: str) -> str:
-        return self._parse(row)[1]
+    def row(self, name: str) -> Row:
+        row = parse_row(name, has_widths=True)
+        if self.cost(row) > MOST_WEIGHTS:
+            raise UserError(f"The row {name} has over {MOST_WEIGHTS:,} weights, which is the limit.")
+        return row
 
-    def cost(self, row: str) -> float:
-        return self._weights(self._parse(row)[0])
+    def cost(self, row: Row) -> float:
+        sizes = [self.digits.splits["train"].x[0].size, *self._widths(row), self.digits.classes]
+        return sum(a * b for a, b in pairwise(sizes))
 
-    def learner(self, row: str, seed: int) -> Learner:
+    def define(self, row: Row) -> Definition:
+        from actlib.activations import maker
+
+        return define_table_row(row, maker(row.activation_name), self.settings.learning_rate)
+
+    def learner(self, row: Row, seed: int, learning_rate: float | None = None) -> Learner:
+        from actlib.training.supervised import Supervised
+
+        return Supervised(self._problem.program(row.name, partial(self._model, row, seed), seed), seed, learning_rate)
+
+    def _model(self, row: Row, seed: int) -> keras.Model:
         from actlib.activations import maker
         from actlib.models.mlp import mlp
-        from actlib.training.supervised import Objective, Supervised
+        from actlib.training.update import compile_classifier
 
-        settings, (widths, activation) = self.settings, self._parse(row)
+        settings = self.settings
         model = mlp(
-            maker(activation),
-            widths,
+            maker(row.activation_name),
+            self._widths(row),
             shape=self.digits.splits["train"].x.shape[1:],
             classes=self.digits.classes,
             init=settings.init,
@@ -66,17 +91,26 @@ class DigitsTask:
             pixel_scale=settings.pixel_scale,
             seed=seed,
         )
-        objective = Objective.of_classifier(settings.learning_rate, settings.l2)
-        return Supervised(model, objective, self.digits.splits, settings, seed)
+        return compile_classifier(model, settings.learning_rate, settings.l2)
 
-    def _parse(self, row: str) -> tuple[list[int], str]:
-        text, _, activation = row.partition("+") if row[0].isdigit() else (self.settings.widths, "", row)
+    @cached_property
+    def _problem(self) -> Problem:
+        from actlib.training.precision import POLICIES
+        from actlib.training.program import Problem
+        from actlib.training.scoring import KerasScoring
+
+        splits = self.digits.splits
+        shares = np.bincount(splits["train"].y, minlength=self.digits.classes) / len(splits["train"])
+        return Problem(
+            splits=splits,
+            epochs=self.settings.epochs,
+            batch_size=self.settings.batch_size,
+            policy=POLICIES[self.settings.precision],
+            scoring=partial(KerasScoring, blocks=blocks_of(np.arange(len(splits["test"]))), guess=[shares]),
+        )
+
+    def _widths(self, row: Row) -> list[int]:
+        text = row.settings.get("widths", self.settings.widths)
         if not re.fullmatch(r"[1-9]\d*(-[1-9]\d*)*", text):
             raise UserError(f"Write hidden widths as in 512-256-128, not {text!r}.")
-        widths = [int(width) for width in text.split("-")]
-        if self._weights(widths) > MOST_WEIGHTS:
-            raise UserError(f"The widths {text} make over {MOST_WEIGHTS:,} weights, which is the limit.")
-        return widths, activation or "relu"
-
-    def _weights(self, widths: list[int]) -> int:
-        return sum(a * b for a, b in pairwise([self.digits.splits["train"].x[0].size, *widths, self.digits.classes]))
+        return [int(width) for width in text.split("-")]

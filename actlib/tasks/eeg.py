@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property, partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -14,10 +15,14 @@ from actlib.data.recordings import Recording, read_recordings, standardised
 from actlib.data.records import Records
 from actlib.errors import UserError
 from actlib.hardware import GIB
+from actlib.metrics import EVA_LOSS, LOSSES, SECONDS, TEXT_SCORES
 from actlib.models.bart_files import TINY_SHAPE, BartShape, read_shape
+from actlib.rows import Row, parse_row
 from actlib.settings import Training, added, within
+from actlib.storage import file_fingerprint
 
-from .task import Data, split_row
+from .definition import define_table_row
+from .task import Data, Definition
 
 if TYPE_CHECKING:
     from actlib.activations import Maker
@@ -49,7 +54,7 @@ class EegSettings(Training):
     feed_forward: int = within(2048, 1, 65_536)
     dropout: float = within(0.1, 0, 0.99)
     positions: bool = False
-    init: Literal["pytorch", "glorot"] = added("pytorch", before="glorot")
+    init: Literal["pytorch", "glorot", "matched"] = added("pytorch", before="glorot")
     max_words: int = within(56, 1, 1000)
     label_tokens: int = added(56, before=0, low=0, high=1000)
     """Where labels and references are cut. With 0, labels are cut at `max_tokens` and references stay whole."""
@@ -75,6 +80,8 @@ class EegSettings(Training):
 class EegTask:
     settings: EegSettings
     records: Records
+    metrics = (*LOSSES, *TEXT_SCORES, SECONDS)
+    criterion = EVA_LOSS
 
     @cached_property
     def memory(self) -> float:
@@ -86,24 +93,31 @@ class EegTask:
     def data(self) -> Data:
         return Data.of_manifest(self.records.manifest)
 
-    def activation(self, row: str) -> str:
-        activation, switches = split_row(row, SWITCHES)
-        if self.settings.width % (heads := _heads(self.settings, switches)):
+    def row(self, name: str) -> Row:
+        row = parse_row(name, SWITCHES)
+        if self.settings.width % (heads := _heads(self.settings, row)):
             raise UserError(
-                f"The row {row} has {heads} heads, so width must be a multiple of {heads}, not {self.settings.width}."
+                f"The row {name} has {heads} heads, so width must be a multiple of {heads}, not {self.settings.width}."
             )
-        return activation
+        return row
 
-    def cost(self, row: str) -> float:
+    def cost(self, row: Row) -> float:
         return 1
 
-    def learner(self, row: str, seed: int) -> Learner:
+    def define(self, row: Row) -> Definition:
+        return define_table_row(row, encoder_activation(row), self.settings.learning_rate, **self._local_bart)
+
+    def learner(self, row: Row, seed: int, learning_rate: float | None = None) -> Learner:
         import keras
 
         from actlib.models import bart_source
         from actlib.training.decoding import Decoding, Sentences
+        from actlib.training.precision import use_precision
 
         settings = self.settings
+        keras.utils.clear_session()
+        keras.utils.set_random_seed(seed)
+        use_precision(settings.precision)
         if settings.bart == TINY:
             source = bart_source.tiny(recording.text for recording in self._recordings["train"])
         else:
@@ -111,19 +125,28 @@ class EegTask:
         model, random, splits = build_decoder(settings, row, source, seed), np.random.default_rng(seed), {}
         for split, recordings in self._recordings.items():
             eeg = [recording.eeg for recording in recordings]
-            if "noise" in split_row(row, SWITCHES)[1]:
+            if "noise" in row.switches:
                 eeg = [random.normal(size=words.shape) for words in eeg]
             texts = [recording.text for recording in recordings]
             labels = [np.array(model.bart.tokens(text, settings.longest_label), np.int32) for text in texts]
             if settings.label_tokens:
                 texts = [model.bart.cut(text, settings.label_tokens) for text in texts]
             splits[split] = Sentences([standardised(words, settings.max_words) for words in eeg], texts, labels)
+        rate = settings.learning_rate if learning_rate is None else learning_rate
         optimizer = {
-            "sgd": partial(keras.optimizers.SGD, settings.learning_rate, settings.momentum),
-            "adam": partial(keras.optimizers.Adam, settings.learning_rate),
+            "sgd": partial(keras.optimizers.SGD, rate, settings.momentum),
+            "adam": partial(keras.optimizers.Adam, rate),
         }[settings.optimizer]
         stages = [settings.epochs * settings.frozen_stage, settings.epochs]
         return Decoding(model, splits, optimizer, stages, settings.batch_size, seed)
+
+    @cached_property
+    def _local_bart(self) -> dict[str, str]:
+        """Other weights can be put into a folder under the same name."""
+        folder = Path(self.settings.bart).expanduser()
+        if self.settings.bart == TINY or not folder.is_dir():
+            return {}
+        return {"BART's folder": file_fingerprint(sorted(file for file in folder.iterdir() if file.is_file()))}
 
     @cached_property
     def _recordings(self) -> dict[str, list[Recording]]:
@@ -145,34 +168,34 @@ def needed_memory(settings: EegSettings, bart: BartShape) -> int:
     return math.ceil(IDLE_GIB + 4 * (copies * weights + training + decoding) / GIB)
 
 
-def encoder_activation(activation: str) -> Maker:
+def encoder_activation(row: Row) -> Maker:
     """The maker of a row's layers. The paper used PyTorch, whose GELU is the exact one."""
     from actlib.activations import maker
     from actlib.activations.registry import is_builtin
 
-    return maker(activation, **({"approximate": False} if activation == "gelu" and is_builtin(activation) else {}))
+    is_gelu = row.activation in ("gelu", "geglu") and is_builtin("gelu")
+    return maker(row.activation_name, **({"approximate": False, **row.options} if is_gelu else {}))
 
 
-def build_decoder(settings: EegSettings, row: str, source: Source, seed: int = 0) -> EegDecoder:
+def build_decoder(settings: EegSettings, row: Row, source: Source, seed: int = 0) -> EegDecoder:
     from actlib.models.bart import Bart
     from actlib.models.beam_search import BeamSearch
     from actlib.models.eeg_decoder import EegDecoder
     from actlib.models.eeg_encoder import EegEncoder
 
-    activation, switches = split_row(row, SWITCHES)
     bart = Bart(source, seed)
     positions = bart.config.max_position_embeddings
     if too_long := [key for key in ("max_words", "label_tokens", "max_tokens") if getattr(settings, key) > positions]:
         raise UserError(f"This BART has {positions} positions. Set {', '.join(too_long)} to that or less.")
     encoder = EegEncoder(
-        encoder_activation(activation),
+        encoder_activation(row),
         bart.config.d_model,
         depth=settings.layers,
         width=settings.width,
-        heads=_heads(settings, switches),
+        heads=_heads(settings, row),
         feed_forward=settings.feed_forward,
         dropout=settings.dropout,
-        norm_first="norm_first" in switches,
+        norm_first="norm_first" in row.switches,
         positions=settings.positions,
         init=settings.init,
     )
@@ -186,5 +209,5 @@ def build_decoder(settings: EegSettings, row: str, source: Source, seed: int = 0
     return EegDecoder(encoder, bart, search, DECODED_AT_ONCE)
 
 
-def _heads(settings: EegSettings, switches: set[str]) -> int:
-    return 6 if "heads6" in switches else settings.heads
+def _heads(settings: EegSettings, row: Row) -> int:
+    return 6 if "heads6" in row.switches else settings.heads

@@ -1,6 +1,8 @@
 """What an unfinished run keeps in order to go on. A file is a plain sequence of .npy arrays, which holds no code."""
 
 import json
+import math
+import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -13,23 +15,40 @@ from actlib.storage import atomic_write
 
 History = list[dict[str, float]]
 
+# An epoch of a small model is shorter than a write to disk. An interruption then loses no more than these seconds.
+SECONDS_BETWEEN_WRITES = 2
+MOST_HELD_BYTES = 256 << 20
+
 
 class Checkpoint:
     def __init__(self, folder: Path) -> None:
-        folder.mkdir(exist_ok=True)
-        self.folder = folder
-        self.latest = folder / "latest"
+        self.folder, self.latest = folder, folder / "latest"
+        self.written_at = time.monotonic()
+        self.held: tuple[int, list[np.ndarray]] | None = None
+        """The best epoch and its weights, until they are written."""
 
     def history(self) -> History:
-        """One line for each finished epoch."""
+        """One line for each epoch that was finished and written."""
         return json.loads(load(self.latest, [], whole_file=False)) if self.latest.exists() else []
 
-    def save(self, history: History, best: int, weights: list[Any], state: list[Any]) -> None:
-        """Record the epoch that has just ended. `best` is the number of the best one so far."""
+    def keep_best(self, epoch: int, weights: list[Any]) -> None:
+        if sum(4 * math.prod(weight.shape) for weight in weights) <= MOST_HELD_BYTES:
+            self.held = epoch, [weight.numpy() for weight in weights]
+        else:
+            self._write_best(epoch, weights)
+
+    def save(self, history: History, best: int, state: list[Any], at_once: bool = False) -> None:
+        """Record the epoch that has just ended, if it is time to. `best` is the number of the best one so far."""
+        if not at_once and time.monotonic() - self.written_at < SECONDS_BETWEEN_WRITES:
+            return
         # In this order a kill at any moment leaves a `latest` whose best epoch is still there.
-        if best == len(history):
-            save(self._best(best), weights)
+        if self.held:
+            self._write_best(*self.held)
         save(self.latest, state, json.dumps(history))
+        self.forget_all_but(best)
+        self.written_at = time.monotonic()
+
+    def forget_all_but(self, best: int) -> None:
         for file in self.folder.glob("best*"):
             if file != self._best(best):
                 file.unlink()
@@ -38,7 +57,16 @@ class Checkpoint:
         load(self.latest, state)
 
     def restore_best(self, best: int, weights: list[Any]) -> None:
-        load(self._best(best), weights)
+        if self.held is None:
+            load(self._best(best), weights)
+            return
+        for weight, value in zip(weights, self.held[1], strict=True):
+            weight.assign(value)
+
+    def _write_best(self, epoch: int, weights: list[Any]) -> None:
+        self.folder.mkdir(exist_ok=True)
+        save(self._best(epoch), weights)
+        self.held = None
 
     def _best(self, epoch: int) -> Path:
         return self.folder / f"best{epoch}"

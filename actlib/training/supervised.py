@@ -1,168 +1,145 @@
-"""A Keras model that learns from (inputs, targets): the MLP, the CNN, and the user's own."""
+"""A run of a compiled Keras model: the MLP, the CNN, and the user's own. It does in an epoch what `fit` does."""
 
+import copy
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
 
-from actlib.data.feeds import Batch, Feed
-from actlib.settings import Training
+from actlib import internals
 from actlib.storage import atomic_write
 
-from .diagnostics import Probe, Reading
-from .learner import Scores
-from .update import compiled_update, fastest_adam
+from .diagnostics import Reading
+from .learner import Learner, Line, Scores
+from .program import Program
 
-RESAMPLES = 100
-
-
-@dataclass(frozen=True)
-class Objective:
-    """What is minimised, by what, and the metric by which epochs and rows are ranked."""
-
-    loss: keras.Loss
-    metric: keras.Metric
-    optimizer: keras.Optimizer
-    higher_is_better: bool = True
-    l2: float = 0
-
-    @classmethod
-    def of_classifier(cls, learning_rate: float, l2: float) -> "Objective":
-        """The first paper's Eq. 14, with Adam."""
-        accuracy = keras.metrics.SparseCategoricalAccuracy("accuracy", "float32")
-        loss = keras.losses.SparseCategoricalCrossentropy(dtype="float32")
-        return cls(loss, accuracy, fastest_adam(learning_rate), l2=l2)
+MODEL, WEIGHTS_ALONE = "best.keras", "best.weights.h5"
+# These act between epochs, on the logs and the learning rate alone. Showing them the history again restores them.
+REPLAYABLE = (
+    keras.callbacks.EarlyStopping,
+    keras.callbacks.ReduceLROnPlateau,
+    keras.callbacks.LearningRateScheduler,
+    keras.callbacks.TerminateOnNaN,
+)
 
 
-class Supervised:
-    """A `Learner`. With the names of the `classes`, it also gives a confusion matrix."""
+class Supervised(Learner):
+    def __init__(self, program: Program, seed: int, learning_rate: float | None = None) -> None:
+        self.program, self.problem, self.model, self.seed = program, program.problem, program.model, seed
+        self.feed = copy.copy(self.problem.splits["train"])  # A pipeline keeps its place from epoch to epoch.
+        self.stages, self.steps = [self.problem.epochs], self.feed.steps(self.problem.batch_size)
+        self.criterion, self.higher_is_better = f"eva_{self.problem.score}", self.problem.higher_is_better
+        self.weights, self.state = self.model.weights, program.state
+        self.size = sum(math.prod(weight.shape) for weight in self.model.trainable_weights)
 
-    def __init__(
-        self,
-        model: keras.Model,
-        objective: Objective,
-        splits: Mapping[str, Feed],
-        settings: Training,
-        seed: int,
-        classes: Sequence[str] = (),
-    ) -> None:
-        self.model, self.objective, self.splits, self.seed, self.classes = model, objective, splits, seed, classes
-        self.batch_size = settings.batch_size
-        self.stages: Sequence[int] = [settings.epochs]
-        self.steps = splits["train"].steps(self.batch_size)
-        self.metric = objective.metric.name
-        self.criterion, self.higher_is_better = f"eva_{self.metric}", objective.higher_is_better
-        self.mean_loss = keras.metrics.Mean(dtype="float32")
+        callbacks = self.problem.callbacks()
+        if learning_rate is not None and learning_rate != program.rate.given:
+            program.rate.set(learning_rate)
+            for callback in callbacks:
+                if isinstance(callback, keras.callbacks.LearningRateScheduler):
+                    callback.schedule = _scaled(callback.schedule, learning_rate / program.rate.given)
+        self.callbacks = keras.callbacks.CallbackList(
+            callbacks, add_history=True, model=self.model, verbose=0, epochs=self.problem.epochs, steps=self.steps
+        )
+        own = [callback for callback in callbacks if type(callback) not in REPLAYABLE]
+        self.sees_batches = any(map(_sees_batches, own))
+        # With an average of the weights, callbacks see other figures than the history holds.
+        self.evaluates_twice = bool(callbacks and self.model.optimizer.use_ema)
+        self.can_resume = not own and not self.evaluates_twice
+        if own:
+            self.problem.shared.clear()  # They may change the model in any way.
 
-        self.probe_batch = next(splits["eva"].batches(min(max(len(splits["train"]) // 100, 32), 512), (0, 0)))
-        self.signature = getattr(splits["train"], "signature", None) or tf.nest.map_structure(_spec, self.probe_batch)
-        self._predict = tf.function(self._outputs_and_mask, autograph=False, reduce_retracing=True)
-        self._probe = Probe(model, lambda x, y: objective.loss(y, self._outputs(x)))
+    def begin(self, stage: int, history: Sequence[Line] = ()) -> bool:
+        self.model.stop_training = False
+        self.callbacks.on_train_begin()
+        for epoch, line in enumerate(history):
+            self.callbacks.on_epoch_begin(epoch)
+            self.callbacks.on_epoch_end(epoch, self._logs(line))
+        return not self.model.stop_training
 
-    def begin(self, stage: int) -> None:
-        self._update = compiled_update(self.objective.optimizer, self.model.trainable_variables, self.objective.l2)
-        self._step = tf.function(self._train_step, self.signature, autograph=False)
-        self.weights = self.model.weights
-        self.state = [*self.model.variables, *self.objective.optimizer.variables]
+    def train(self, epoch: int) -> Iterator[tuple[int, float]]:
+        self.program.reset_metrics()
+        self.callbacks.on_epoch_begin(epoch)
+        steps = self.program.steps
+        if not self.sees_batches:
+            yield from steps.epoch(self.feed, (self.seed, epoch))
+            return
+        for index, batch in enumerate(self.feed.batches(self.problem.batch_size, (self.seed, epoch))):
+            self.callbacks.on_train_batch_begin(index)
+            steps.logs = steps.one(tf.nest.map_structure(tf.convert_to_tensor, batch))
+            self.callbacks.on_train_batch_end(index, steps.logs)
+            yield index + 1, float(steps.logs.get("loss", 0))
+            if self.model.stop_training:
+                break
 
-    def train(self, epoch: int) -> Iterator[float]:
-        self.mean_loss.reset_state()
-        self.objective.metric.reset_state()
-        for x, y in self.splits["train"].batches(self.batch_size, (self.seed, epoch)):
-            yield float(self._step(x, y))
+    def evaluate(self) -> Line:
+        trained = {key: float(value) for key, value in self.program.steps.logs.items()}
+        self.callbacks.on_test_begin()
+        evaluated = self.program.scoring.evaluate()
+        self.callbacks.on_test_end(evaluated)
+        self._as_fit_sees = self._line(trained, evaluated)
+        if self.model.optimizer.use_ema:
+            with self.finalised():
+                evaluated = self.program.scoring.evaluate()
+        return self._line(trained, evaluated)
 
-    def _train_step(self, x: Any, y: tf.Tensor) -> tf.Tensor:
-        with tf.GradientTape() as tape:
-            outputs = self._outputs(x, training=True)
-            loss = self.objective.loss(y, outputs)
-            total = loss + sum(tf.reduce_sum(tf.cast(extra, loss.dtype)) for extra in self.model.losses)
-            scaled = self.objective.optimizer.scale_loss(total)  # Under float16, the optimiser scales it back.
-        self._update(tape.gradient(scaled, self.model.trainable_variables))
-        self.mean_loss.update_state(loss, sample_weight=tf.shape(y)[0])
-        self.objective.metric.update_state(y, outputs)
-        return total
+    @contextmanager
+    def finalised(self) -> Iterator[None]:
+        averaged = self.model.trainable_weights if self.model.optimizer.use_ema else []
+        before = [weight.numpy() for weight in averaged]
+        self.model.optimizer.finalize_variable_values(averaged)
+        yield
+        for weight, value in zip(averaged, before, strict=True):
+            weight.assign(value)
 
-    def _outputs(self, x: Any, training: bool = False) -> tf.Tensor:
-        outputs = self.model(x, training=training)
-        if outputs.dtype == tf.float32:  # A cast would hide the logits that Keras keeps for a stable cross-entropy.
-            return outputs
-        wide = tf.cast(outputs, tf.float32)
-        wide._keras_mask = _mask(outputs)
-        return wide
+    def after_epoch(self, line: Line) -> bool:
+        self.callbacks.on_epoch_end(int(line["epoch"]) - 1, self._logs(self._as_fit_sees))
+        return not self.model.stop_training
 
-    def _outputs_and_mask(self, x: Any) -> tuple[tf.Tensor, tf.Tensor | None]:
-        outputs = self._outputs(x)
-        return outputs, _mask(outputs)
-
-    def evaluate(self) -> dict[str, float]:
-        trained = {"train_loss": float(self.mean_loss.result()), f"train_{self.metric}": self._read_metric()}
-        targets, outputs = self._run("eva")
-        loss = float(self.objective.loss(targets, outputs)) if np.isfinite(outputs).all() else math.nan
-        return {**trained, "eva_loss": loss, self.criterion: self._score(targets, outputs)}
+    def end(self) -> None:
+        self.callbacks.on_train_end()
 
     def probe(self) -> dict[str, Reading]:
-        return self._probe(*self.probe_batch)
-
-    def samples(self) -> list[tuple[str, str]]:
-        return []
+        return {} if self.model.run_eagerly else self.program.probe(*self.problem.probe_batch)
 
     def finish(self, folder: Path) -> Scores:
-        self._save(folder)
-        targets, outputs = self._run("test")
-        key, score = f"test_{self.metric}", self._score(targets, outputs)
-        metrics, details = {key: score}, {}
-        if self.metric == "accuracy":
-            # Agresti and Coull's form, which does not claim certainty at 100%.
-            share = (score / 100 * len(targets) + 2) / (len(targets) + 4)
-            error = 100 * math.sqrt(share * (1 - share) / (len(targets) + 4))
-        else:
-            random = np.random.default_rng(0)
-            draws = (random.integers(len(targets), size=len(targets)) for _ in range(RESAMPLES))
-            error = float(np.std([self._score(targets[draw], outputs[draw]) for draw in draws], ddof=1))
-        if self.classes:
-            confusion = np.zeros((len(self.classes),) * 2, int)
-            np.add.at(confusion, (targets, outputs.argmax(-1)), 1)
-            present = confusion.sum(1) > 0
-            metrics["class_accuracy"] = 100 * float(np.mean(confusion.diagonal()[present] / confusion.sum(1)[present]))
-            details = {"classes": list(self.classes), "confusion": confusion.tolist()}
-        return Scores(metrics, {key: error}, details)
+        with internals.uncompiled(self.model):
+            try:
+                with atomic_write(folder / MODEL) as draft:
+                    self.model.save(draft)
+            except (NotImplementedError, TypeError):  # A subclassed model with no get_config.
+                with atomic_write(folder / WEIGHTS_ALONE) as draft:
+                    self.model.save_weights(draft)
+        return self.program.scoring.test()
 
-    def _save(self, folder: Path) -> None:
+    def _line(self, trained: dict[str, float], evaluated: dict[str, float]) -> Line:
+        splits = {"train": {"loss": math.nan} | trained, "eva": evaluated}
+        return {f"{split}_{k}": self.problem.recorded(k, v) for split, logs in splits.items() for k, v in logs.items()}
+
+    def _logs(self, line: Line) -> dict[str, float]:
+        """A line of the history under the names that `fit` gives to callbacks."""
+        prefixes, logs = {"train": "", "eva": "val_"}, {}
+        for key, value in line.items():
+            split, _, name = key.partition("_")
+            if split in prefixes:
+                logs[prefixes[split] + name] = value / 100 if name in self.problem.percent else value
+        return logs
+
+
+def _sees_batches(callback: keras.callbacks.Callback) -> bool:
+    hooks = ("on_batch_begin", "on_batch_end", "on_train_batch_begin", "on_train_batch_end")
+    return any(getattr(getattr(callback, h), "__func__", None) is not getattr(keras.callbacks.Callback, h) for h in hooks)
+
+
+def _scaled(schedule: Any, factor: float) -> Any:
+    def scaled(epoch: int, rate: float) -> float:
         try:
-            with atomic_write(folder / "best.keras") as draft:
-                self.model.save(draft)
-        except (NotImplementedError, TypeError):  # A subclassed model with no get_config.
-            with atomic_write(folder / "best.weights.h5") as draft:
-                self.model.save_weights(draft)
+            return factor * float(schedule(epoch, rate / factor))
+        except TypeError:  # Keras also takes a schedule of the epoch alone.
+            return factor * float(schedule(epoch))
 
-    def _run(self, split: str) -> Batch:
-        feed = self.splits[split]
-        # Inference keeps no activations for a backward pass, so larger batches fit.
-        pairs = []
-        for x, y in feed.batches(4 * self.batch_size):
-            outputs, mask = self._predict(x)
-            counted = ... if mask is None else mask.numpy()  # As in Keras, a sequence's padding is not scored.
-            pairs.append((np.asarray(y)[counted], outputs.numpy()[counted]))
-        return feed.judged(*(np.concatenate(column) for column in zip(*pairs, strict=True)))
-
-    def _score(self, targets: np.ndarray, outputs: np.ndarray) -> float:
-        self.objective.metric.reset_state()
-        self.objective.metric.update_state(tf.constant(targets), tf.constant(outputs))
-        return self._read_metric()
-
-    def _read_metric(self) -> float:
-        value = float(np.mean(self.objective.metric.result()))
-        return round(100 * value, 4) if self.metric == "accuracy" else value
-
-
-def _mask(outputs: tf.Tensor) -> tf.Tensor | None:
-    return getattr(outputs, "_keras_mask", None)
-
-
-def _spec(array: Any) -> tf.TensorSpec:
-    return tf.TensorSpec([None, *array.shape[1:]], array.dtype)
+    return scaled

@@ -13,12 +13,18 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import time
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import cloudpickle
 
 from actlib.errors import UserError, WorkerDied
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
 
 WORKER_ENVIRONMENT = {
     "KERAS_BACKEND": "tensorflow",
@@ -32,28 +38,41 @@ WORKER_ENVIRONMENT = {
     "MALLOC_TRIM_THRESHOLD_": str(1 << 34),
     "MALLOC_ARENA_MAX": "1",
 }
+WORTH_A_WORKER = 8  # Seconds that an item must take to repay starting a process for it.
 
 
-def packed(thing: Any) -> bytes:
+def packed(thing: Any, dumps: Callable[[Any], bytes] = cloudpickle.dumps) -> bytes:
     """A pickle that another process can load, even of functions from a script or a notebook."""
     try:
-        return cloudpickle.dumps(thing)
-    except (TypeError, ValueError, pickle.PicklingError) as error:
+        return dumps(thing)
+    except UserError:
+        raise
+    except Exception as error:
         raise UserError(
             f"A function of yours cannot be sent to a worker process ({error}). "
             "Make the data sets and open files that it uses inside it, not outside."
         ) from error
 
 
-class Reply(NamedTuple):
-    worker: Worker
-    kind: str
-    """The method that has returned, or "progress", "error" or "died"."""
+@dataclass(frozen=True)
+class Died:
+    """What stands for the answer of a worker that ended before it gave one."""
+
+    was_killed: bool
+    """From outside, as when memory runs out. The other way to die is a crash."""
+    how: str
+
+
+class _Reply(NamedTuple):
+    worker: _Worker
+    kind: Literal["answer", "progress", "error", "died"]
     content: Any
 
 
-class Worker:
-    def __init__(self, servant: bytes, preload: Sequence[str], replies: queue.Queue[Reply]) -> None:
+class _Worker:
+    def __init__(self, slot: int, preload: Sequence[str], replies: queue.Queue[_Reply]) -> None:
+        self.slot = slot
+        self.function: bytes | None = None
         self.log = tempfile.TemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "actlib.workers.serve", *preload],
@@ -64,48 +83,40 @@ class Worker:
         )
         self.listener = threading.Thread(target=self._listen, args=[replies], daemon=True)
         self.listener.start()
-        self._send(servant)
 
-    def ask(self, method: str, *arguments: Any, reports: bool = False) -> None:
-        """Have a method called, with a progress callback too if it `reports`. Its result arrives as a `Reply`."""
-        self._send(pickle.dumps((method, arguments, reports)))
-
-    @property
-    def was_killed(self) -> bool:
-        """From outside, as when memory runs out, where the other way to die is a crash."""
-        return self.process.returncode == -9
+    def send(self, kind: Literal["run", "hold", "apply"], pickled: bytes) -> None:
+        """Have a function run, or held, or the one that is held applied to an item."""
+        assert self.process.stdin
+        with contextlib.suppress(OSError):  # The listener reports the death.
+            pickle.dump((kind, pickled), self.process.stdin)
+            self.process.stdin.flush()
 
     def stop(self) -> None:
         self.process.kill()
         self.listener.join()
-        with contextlib.suppress(BrokenPipeError), self.log, self.process:
+        with contextlib.suppress(OSError), self.log, self.process:
             pass
 
-    def _send(self, message: bytes) -> None:
-        assert self.process.stdin
-        with contextlib.suppress(BrokenPipeError):  # The listener reports the death.
-            pickle.dump(message, self.process.stdin)
-            self.process.stdin.flush()
-
-    def _listen(self, replies: queue.Queue[Reply]) -> None:
+    def _listen(self, replies: queue.Queue[_Reply]) -> None:
         assert self.process.stdout
         with contextlib.suppress(EOFError, pickle.UnpicklingError):
             while True:
-                replies.put(Reply(self, *pickle.load(self.process.stdout)))
-        status = self.process.wait()
+                replies.put(_Reply(self, *pickle.load(self.process.stdout)))
+        was_killed = (status := self.process.wait()) == -9
         self.log.seek(0)
         last = " ".join(self.log.read().decode(errors="replace").strip().splitlines()[-1:])
-        crash = f"ended with status {status}: {last}"
-        replies.put(Reply(self, "died", "was killed, most likely for lack of memory" if self.was_killed else crash))
+        how = "was killed, most likely for lack of memory" if was_killed else f"ended with status {status}: {last}"
+        replies.put(_Reply(self, "died", Died(was_killed, how)))
 
 
 class Pool:
-    """Workers that each hold a copy of one object. Leaving the `with` block stops them all."""
+    """Up to `size` workers, which start when there is work for them. Leaving the `with` block stops them all."""
 
-    def __init__(self, servant: Any, preload: Sequence[str] = ()) -> None:
-        self.servant, self.preload = packed(servant), preload
-        self.replies: queue.Queue[Reply] = queue.Queue()
-        self.workers: list[Worker] = []
+    def __init__(self, size: int, preload: Sequence[str] = ()) -> None:
+        self.size, self.preload = size, preload
+        self.set_up: Callable[[int], None] | None = None
+        self.replies: queue.Queue[_Reply] = queue.Queue()
+        self.workers: list[_Worker] = []
 
     def __enter__(self) -> Pool:
         return self
@@ -116,26 +127,89 @@ class Pool:
         for worker in self.workers:
             worker.stop()
 
-    def add(self) -> Worker:
-        self.workers.append(Worker(self.servant, self.preload, self.replies))
-        return self.workers[-1]
+    def start(self) -> None:
+        """Start all the workers now, so that they load side by side."""
+        while len(self.workers) < self.size:
+            self._add()
 
-    def retire(self, worker: Worker) -> None:
+    def configure(self, size: int, set_up: Callable[[int], None]) -> None:
+        """From now on there are `size` workers, and each first calls `set_up` with its number."""
+        self.size, self.set_up = size, set_up
+        for worker in self.workers[size:]:
+            self._retire(worker)
+        for worker in self.workers:
+            worker.send("run", packed(partial(set_up, worker.slot)))
+
+    def map(
+        self,
+        function: Callable[[Item], Answer],
+        items: Iterable[Item],
+        group: Callable[[Item], Hashable] = id,
+        on_progress: Callable[..., None] | None = None,
+        spare: int = 0,
+    ) -> Iterator[tuple[Item, Answer | Died]]:
+        """Each item with its answer, as they finish. Raises what the function raises.
+
+        A worker keeps to one `group` of items while it can. Up to `spare` more workers may start early on the last,
+        odd items: five long runs on two cores then take two and a half rounds, not three.
+        """
+        pickled, waiting = packed(function), list(items)
+        odd_items = len(waiting) % self.size
+        busy: dict[_Worker, tuple[Item, float]] = {}
+        groups: dict[_Worker, Hashable] = {}
+
+        def occupy(worker: _Worker) -> None:
+            own, taken = groups.get(worker), {groups[other] for other in busy}
+            item = min(waiting, key=lambda item: (group(item) != own, group(item) in taken))
+            waiting.remove(item)
+            busy[worker], groups[worker] = (item, time.monotonic()), group(item)
+            if worker.function is not pickled:
+                worker.function = pickled
+                worker.send("hold", pickled)
+            worker.send("apply", pickle.dumps(item))
+
+        most = self.size
+        while waiting or busy:
+            while waiting and len(busy) < most:
+                occupy(next((worker for worker in self.workers if worker not in busy), None) or self._add())
+            worker, kind, content = self.replies.get()
+            if worker not in self.workers:
+                continue
+            if kind == "error":
+                raise content
+            if kind == "progress":
+                if on_progress:
+                    on_progress(busy[worker][0], *content)
+                continue
+            if kind == "died":
+                self._retire(worker)
+            if worker in busy:
+                item, began = busy.pop(worker)
+                is_last_round = len(waiting) == odd_items + 1 and odd_items <= spare
+                most = self.size + (odd_items if is_last_round and time.monotonic() - began > WORTH_A_WORKER else 0)
+                yield item, content
+
+    def answers(self, function: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
+        """The answers in the items' order, where no worker may die."""
+        found = {}
+        for (index, _), answer in self.map(partial(_on_second, function), enumerate(items)):
+            if isinstance(answer, Died):
+                raise WorkerDied(f"A worker {answer.how}.")
+            found[index] = answer
+        return [found[index] for index in range(len(items))]
+
+    def _add(self) -> _Worker:
+        taken = {worker.slot for worker in self.workers}
+        worker = _Worker(min(set(range(len(taken) + 1)) - taken), self.preload, self.replies)
+        self.workers.append(worker)
+        if self.set_up:
+            worker.send("run", packed(partial(self.set_up, worker.slot)))
+        return worker
+
+    def _retire(self, worker: _Worker) -> None:
         self.workers.remove(worker)
         worker.stop()
 
-    def next(self) -> Reply:
-        """The next reply from any worker. Raises what a worker raised."""
-        while (reply := self.replies.get()).worker not in self.workers:
-            pass
-        if reply.kind == "error":
-            raise reply.content
-        return reply
 
-    def call(self, method: str, *arguments: Any) -> Any:
-        """Call a method in the first worker and wait for its result. For use while no other is busy."""
-        self.workers[0].ask(method, *arguments)
-        while (reply := self.next()).kind != method or reply.worker is not self.workers[0]:
-            if reply.kind == "died":
-                raise WorkerDied(f"A worker {reply.content}.")
-        return reply.content
+def _on_second(function: Callable[[Item], Answer], pair: tuple[int, Item]) -> Answer:
+    return function(pair[1])

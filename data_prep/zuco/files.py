@@ -2,14 +2,13 @@
 
 import os
 import re
-from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 
 from actlib import hardware
 from actlib.console import progress_bars, say
 from actlib.errors import UserError, WorkerDied, unknown
-from actlib.workers.pool import Pool, Worker
+from actlib.workers.pool import Died, Pool
 
 from .matlab import BadFile
 from .word_means import Reading, read_file
@@ -43,31 +42,19 @@ def read_files(paths: Sequence[Path]) -> list[Reading | BadFile]:
     """What each file holds, or why it cannot be used. As many are read at once as cores and memory allow."""
     sizes = {path: path.stat().st_size if path.exists() else 0 for path in paths}
     fit = int(hardware.memory() * hardware.GIB / (MEMORY_PER_BYTE * max(sizes.values()) + 1))
-    waiting = deque(sorted(sizes, key=sizes.__getitem__, reverse=True))
-    busy: dict[Worker, Path] = {}
     readings: dict[Path, Reading | BadFile] = {}
-
-    with Pool(_Reader()) as pool, progress_bars() as bars:
+    with Pool(max(1, min(hardware.cores(), fit))) as pool, progress_bars() as bars:
         bar = bars.add_task("Reading", total=len(sizes))
-        while waiting or busy:
-            while waiting and len(busy) < max(1, min(hardware.cores(), fit)):
-                worker = next((worker for worker in pool.workers if worker not in busy), None) or pool.add()
-                busy[worker] = waiting.popleft()
-                worker.ask("read", busy[worker])
-            worker, kind, content = pool.next()
-            if kind == "died":
-                pool.retire(worker)
-                if worker.was_killed or worker not in busy:
-                    raise WorkerDied(f"The reader of {busy.get(worker, 'the files')} {content}.")
-                content = BadFile("it is damaged, and crashed the reader")
-            readings[busy.pop(worker)] = content
+        for path, reading in pool.map(_read, sorted(sizes, key=sizes.__getitem__, reverse=True)):
+            if isinstance(reading, Died) and reading.was_killed:
+                raise WorkerDied(f"The reader of {path} {reading.how}.")
+            readings[path] = BadFile("it is damaged, and crashed the reader") if isinstance(reading, Died) else reading
             bars.advance(bar)
     return [readings[path] for path in paths]
 
 
-class _Reader:
-    def read(self, path: Path) -> Reading | BadFile:
-        try:
-            return read_file(path)
-        except BadFile as reason:
-            return reason
+def _read(path: Path) -> Reading | BadFile:
+    try:
+        return read_file(path)
+    except BadFile as reason:
+        return reason

@@ -1,0 +1,76 @@
+"""A `tf.data` pipeline as a graph, which another process can run with seeds of its own."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from actlib.training.graphs import GraphDef, NodeDef, nodes
+
+SELECTING = ("SkipDataset", "TakeDataset", "ShardDataset")
+
+
+def graph_of(dataset: tf.data.Dataset) -> GraphDef | None:
+    """None if it is too large to be one, or holds something that a graph cannot, such as a layer's variable."""
+    try:
+        variant = tf.data.experimental.to_variant(dataset)
+        serialised = tf.raw_ops.DatasetToGraphV2(input_dataset=variant, external_state_policy=1)  # 1: ignore.
+    except tf.errors.OpError:
+        return None
+    graph = GraphDef.FromString(serialised.numpy())
+    resource = tf.resource.as_datatype_enum
+    holds_resource = any(node.op == "Const" and node.attr["dtype"].type == resource for node in graph.node)
+    return None if holds_resource or not graph.node else graph
+
+
+def seeded(graph: GraphDef, seed: int) -> GraphDef:
+    """A copy whose shuffles and augmentation follow the run's seed, so that rows are paired.
+
+    A shuffle that is drawn once may define a split, and stays as it is.
+    """
+    copy = GraphDef()
+    copy.CopyFrom(graph)
+    by_name = {node.name: node for node in copy.node}
+    for node in copy.node:
+        if _is_shuffle(node) and _reshuffles(node):
+            for name in node.input[2:4]:
+                by_name[name].attr["value"].tensor.CopyFrom(tf.make_tensor_proto(seed + 1, tf.int64))
+    for function in copy.library.function:
+        for place, node in enumerate(function.node_def):
+            if "seed2" in node.attr:  # Operations that were given one seed, to flip an image and its mask, stay alike.
+                node.attr["seed"].i, node.attr["seed2"].i = seed + 1, node.attr["seed2"].i or place + 1
+    return copy
+
+
+def rebuilt(graph: GraphDef, spec: Any) -> tf.data.Dataset:
+    return tf.data.experimental.from_variant(tf.raw_ops.DatasetFromGraph(graph_def=graph.SerializeToString()), spec)
+
+
+def splits_by_chance(graph: GraphDef) -> bool:
+    """Whether it takes part of a shuffle that a copy would draw differently."""
+    by_name = {node.name: node for node in graph.node}
+
+    def upstream(node: NodeDef) -> Iterator[NodeDef]:
+        for name in node.input:
+            yield (source := by_name[name.partition(":")[0].lstrip("^")])
+            yield from upstream(source)
+
+    def is_unrepeatable(node: NodeDef) -> bool:
+        seeds = [tf.make_ndarray(by_name[name].attr["value"].tensor) for name in node.input[2:4]]
+        return _reshuffles(node) or not any(seeds)
+
+    for node in nodes(graph):
+        if node.op in SELECTING and node.name in by_name:
+            before = list(upstream(node))
+            is_endless = any(source.op == "RepeatDataset" for source in before)  # Then `take` just ends an epoch.
+            if not is_endless and any(_is_shuffle(source) and is_unrepeatable(source) for source in before):
+                return True
+    return False
+
+
+def _is_shuffle(node: NodeDef) -> bool:
+    return node.op in ("ShuffleDataset", "ShuffleDatasetV3")
+
+
+def _reshuffles(node: NodeDef) -> bool:
+    return "reshuffle_each_iteration" not in node.attr or node.attr["reshuffle_each_iteration"].b

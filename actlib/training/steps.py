@@ -1,0 +1,169 @@
+"""Calls a compiled model's own `train_step`, many times in one call where that is faster."""
+
+import time
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from actlib import devices, hardware, internals
+from actlib.data.feeds import Arrays, Batch, Feed, Turn, leaves
+
+from . import graphs
+
+SECONDS_A_CALL = 0.25  # Progress and divergence are seen between calls. Their length changes no number.
+MOST_RESIDENT_BYTES = 2 * hardware.GIB
+# On a CPU, TensorFlow's kernels for these are several times as fast as XLA's.
+SLOW_IN_XLA = ("Conv", "Depthwise", "MaxPool", "AvgPool", "Resize", "FusedBatchNorm", "FFT", "RFFT")
+PRODUCTS = ("MatMul", "BatchMatMul", "Einsum")
+
+Logs = dict[str, tf.Tensor]
+
+
+def traced(model: keras.Model, function: Callable[..., Any], signature: Any = None, xla: bool = False) -> Any:
+    """The function as `fit` would run it: as a graph, unless the model was compiled with `run_eagerly`."""
+    return function if model.run_eagerly else tf.function(function, signature, autograph=False, jit_compile=xla or None)
+
+
+def scalars(logs: Any) -> Logs:
+    """A metric with a value for each class counts by its mean."""
+    return {key: tf.reduce_mean(tf.cast(value, tf.float32)) for key, value in logs.items()}
+
+
+class Steps:
+    """`signature` is that of a batch, with any number of examples."""
+
+    def __init__(self, model: keras.Model, feed: Feed, signature: Any, batch_size: int) -> None:
+        self.model, self.signature, self.batch_size = model, signature, batch_size
+        self.one = self.plain = traced(model, self._step, [signature])
+        self.logs: Logs = {}
+        """What the last step returned."""
+        self.is_resident = isinstance(feed, Arrays) and sum(a.nbytes for a in leaves(feed.parts)) <= MOST_RESIDENT_BYTES
+        self._feed, self._per_call = feed, 1
+        self._from_arrays = traced(model, self._array_loop)
+        self._from_iterator = traced(model, self._iterator_loop)
+
+    @cached_property
+    def graph(self) -> graphs.GraphDef | None:
+        return None if self.model.run_eagerly else self.plain.get_concrete_function().graph.as_graph_def()
+
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether the variables are all the state that a step has."""
+        return self.graph is not None and not graphs.has_hidden_state(self.graph)
+
+    def suits_xla(self) -> bool:
+        """By a rule and not by a stopwatch, since XLA rounds differently and a seed must give the same numbers."""
+        layers = [self.model, *internals.sublayers(self.model)]
+        if not (self.is_repeatable and devices.has_xla() and all(layer.supports_jit for layer in layers)):
+            return False
+        if any(None in spec.shape[1:] for spec in tf.nest.flatten(self.signature)):
+            return False  # It would compile anew for every length.
+        if tf.config.get_visible_devices("GPU"):
+            return True
+        return not any(
+            node.op.startswith(SLOW_IN_XLA) or (node.op.startswith(PRODUCTS) and tf.DType(node.attr["T"].type).size == 2)
+            for node in graphs.nodes(self.graph)
+        )
+
+    def compile(self, batch: Batch) -> None:
+        """Compile now, so that no epoch's time includes it. This takes a step: the caller restores the variables."""
+        if self.suits_xla():
+            plain_loop = self._from_arrays
+            try:
+                # An epoch's last batch is not worth a second compilation on a CPU.
+                if not self.is_resident or tf.config.get_visible_devices("GPU"):
+                    self.one = traced(self.model, self._step, [self.signature], xla=True)
+                self._from_arrays = traced(self.model, self._array_loop, xla=True)
+                return self._warm_up(batch)
+            except tf.errors.OpError:  # It has an operation that XLA lacks.
+                self.one, self._from_arrays = self.plain, plain_loop
+        return self._warm_up(batch)
+
+    def _warm_up(self, batch: Batch) -> None:
+        self.one(batch)
+        if self.is_resident and isinstance(self._feed, Arrays) and len(self._feed) > self.batch_size:
+            self._from_arrays(self._resident, self._batches(np.arange(len(self._feed)))[0], *tf.constant([0, 0]))
+
+    def epoch(self, feed: Feed, turn: Turn) -> Iterator[tuple[int, float]]:
+        """Train on every batch. Now and then it yields the number of steps so far and the loss."""
+        if self.model.run_eagerly:
+            return self._paced(partial(self._some_batches, feed.batches(self.batch_size, turn)))
+        if self.is_resident and isinstance(feed, Arrays):
+            return self._epoch_of_arrays(feed.order(turn))
+        batches = feed.batches(self.batch_size, turn)
+        take = self._some_of_iterator if isinstance(batches, tf.data.Iterator) else self._some_batches
+        return self._paced(partial(take, batches))
+
+    def _epoch_of_arrays(self, order: np.ndarray) -> Iterator[tuple[int, float]]:
+        full, last = self._batches(order)
+
+        def take(done: int, most: int) -> tuple[int, float]:
+            stop = min(done + most, len(full))
+            loss = self._from_arrays(self._resident, full, tf.constant(done), tf.constant(stop)) if stop > done else 0
+            return stop - done, float(loss)
+
+        yield from self._paced(take)
+        assert isinstance(self._feed, Arrays)
+        self.logs = self.one(self._feed[last].parts)
+        yield len(full) + 1, float(self.logs.get("loss", 0))
+
+    def _paced(self, take: Callable[[int, int], tuple[int, float]]) -> Iterator[tuple[int, float]]:
+        """Calls `take(steps so far, most steps to take)` until it takes fewer."""
+        done = 0
+        while True:
+            began, most = time.perf_counter(), self._per_call
+            count, loss = take(done, most)
+            if count:
+                done += count
+                fit = int(count * SECONDS_A_CALL / max(time.perf_counter() - began, 1e-6))
+                self._per_call = max(1, min(fit, 16 * most, 1 << 20))
+                yield done, loss
+            if count < most:
+                return
+
+    def _some_batches(self, batches: Iterator[Batch], done: int, most: int) -> tuple[int, float]:
+        count = 0
+        for count, batch in zip(range(1, most + 1), batches, strict=False):  # noqa: B007
+            self.logs = self.one(tf.nest.map_structure(tf.convert_to_tensor, batch))
+        return count, float(self.logs.get("loss", 0))  # The one place that waits for the device.
+
+    def _some_of_iterator(self, iterator: tf.data.Iterator, done: int, most: int) -> tuple[int, float]:
+        count, logs = self._from_iterator(iterator, tf.constant(most))
+        self.logs = logs if count else self.logs
+        return int(count), float(self.logs.get("loss", 0))
+
+    def _batches(self, order: np.ndarray) -> tuple[tf.Tensor, np.ndarray]:
+        """The examples of each batch but the last, and those of the last, which may be fewer."""
+        cut = (len(order) - 1) // self.batch_size * self.batch_size
+        return tf.constant(order[:cut].reshape(-1, self.batch_size)), order[cut:]
+
+    @cached_property
+    def _resident(self) -> Batch:
+        """The training data, on the device."""
+        assert isinstance(self._feed, Arrays)
+        return tf.nest.map_structure(tf.identity, self._feed.parts)
+
+    def _step(self, batch: Batch) -> Logs:
+        return scalars(self.model.train_step(batch))
+
+    def _array_loop(self, data: Batch, batches: tf.Tensor, start: tf.Tensor, stop: tf.Tensor) -> tf.Tensor:
+        def step(index: tf.Tensor, loss: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            chosen = tf.gather(batches, index)
+            logs = self._step(tf.nest.map_structure(lambda part: tf.gather(part, chosen), data))
+            return index + 1, logs.get("loss", loss)
+
+        return tf.while_loop(lambda index, _: index < stop, step, (start, 0.0), parallel_iterations=1)[1]
+
+    def _iterator_loop(self, iterator: tf.data.Iterator, most: tf.Tensor) -> tuple[tf.Tensor, Logs]:
+        def step(count: tf.Tensor, goes_on: tf.Tensor, logs: Logs) -> tuple[tf.Tensor, tf.Tensor, Logs]:
+            batch = iterator.get_next_as_optional()
+            logs = tf.cond(batch.has_value(), lambda: self.one(batch.get_value()), lambda: logs)
+            return count + tf.cast(batch.has_value(), tf.int32), batch.has_value(), logs
+
+        start = 0, True, dict.fromkeys(self.plain.get_concrete_function().structured_outputs, 0.0)
+        count, _, logs = tf.while_loop(lambda count, goes_on, _: goes_on & (count < most), step, start, parallel_iterations=1)
+        return count, logs
