@@ -10,6 +10,7 @@ from actlib.errors import UserError, unknown
 from actlib.storage import fingerprint
 
 LONGEST_NAME = 1000
+_SAFE = re.compile(r"[A-Za-z0-9_+-]{1,200}")
 
 
 @dataclass(frozen=True)
@@ -21,13 +22,15 @@ class Row:
     switches: Sequence[str] = ()
     settings: Mapping[str, Any] = field(default_factory=dict)
     """Those in which the row differs from its study, such as `widths`."""
+    folder: str = ""
+    """Where its runs lie. By default its name or, if some file system could not take that, a safe form of it."""
 
-    @property
-    def folder(self) -> str:
-        """A name that is safe on every file system."""
-        if re.fullmatch(r"[A-Za-z0-9_+-]{1,200}", self.name):
-            return self.name
-        return f"{re.sub(r'[^A-Za-z0-9_+]+', '-', self.name)[:60].strip('-')}-{fingerprint(self.name)[:6]}"
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "switches", tuple(self.switches))
+        if not _SAFE.fullmatch(self.folder):  # Nor can an edited study.json lead out of its folder.
+            plain = re.sub(r"[^A-Za-z0-9_+]+", "-", self.name)[:60].strip("-")
+            safe = self.name if _SAFE.fullmatch(self.name) else f"{plain}-{fingerprint(self.name)[:6]}"
+            object.__setattr__(self, "folder", safe)
 
 
 def parse_row(text: str, switches: Sequence[str] = (), has_widths: bool = False) -> Row:

@@ -12,8 +12,6 @@ import numpy as np
 
 from actlib.errors import UserError
 
-FORMAT = 1
-
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[Path]:
@@ -44,20 +42,26 @@ def write_text(path: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8", newline="")
 
 
-def write_json(path: Path, content: dict[str, Any]) -> None:
-    write_text(path, json.dumps({"format": FORMAT, **content}, indent=1, allow_nan=False) + "\n")
+def write_json(path: Path, content: dict[str, Any], format: int = 1) -> None:
+    write_text(path, json.dumps({"format": format, **content}, indent=1, allow_nan=False) + "\n")
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    """A file of a kind that has had one format only."""
+    return read_versioned(path, 1, "Restore it, or delete it and run again.")[1]
+
+
+def read_versioned(path: Path, newest: int, if_damaged: str) -> tuple[int, dict[str, Any]]:
+    """A file's format and its content."""
     try:
         content = json.loads(path.read_bytes())
     except ValueError as error:
-        raise UserError(f"{path} is damaged ({error}). Restore it, or delete it and run again.") from error
+        raise UserError(f"{path} is damaged ({error}). {if_damaged}") from error
     if not isinstance(content, dict) or "format" not in content:
         raise UserError(f"{path} was not written by actlib. Choose another folder.")
-    if (found := content.pop("format")) != FORMAT:
-        raise UserError(f"{path} is in format {found}, and this actlib reads format {FORMAT}. Upgrade actlib.")
-    return content
+    if (found := content.pop("format")) not in range(1, newest + 1):
+        raise UserError(f"{path} is in format {found}, and this actlib reads up to format {newest}. Upgrade actlib.")
+    return found, content
 
 
 def fingerprint(*parts: Any) -> str:

@@ -1,40 +1,40 @@
-"""An output folder: the study that it belongs to, and its runs."""
+"""A study, as study.json holds it."""
 
 from __future__ import annotations
 
 import dataclasses
-import shutil
 from collections.abc import Iterable
-from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from filelock import FileLock
-
 from actlib.errors import UserError
-from actlib.storage import read_json, write_json
-from actlib.tasks.task import Data
+from actlib.metrics import Metric
+from actlib.rows import Row
+from actlib.storage import read_versioned, write_json
+from actlib.tasks.task import Data, Definition
 
+from . import format1
+
+FORMAT = 2
 STUDY, RESULT, HISTORY, CHECKPOINT, LOCK = "study.json", "result.json", "history.csv", "checkpoint", ".lock"
-SIGNATURE = b'<meta name="generator" content="actlib">'
 LAST_SEED = 999_999
-REPORT_FILES = ("table.csv", "table.md", "table.tex", "report.html", "figures")
 
 
 class Run(NamedTuple):
     row: str
     seed: int
+    trial_rate: float | None = None
+    """Set for a trial, which tries this learning rate on eva and never sees the test split."""
 
     def __str__(self) -> str:
-        return f"{self.row}/seed{self.seed}"
+        return f"{self.row}/{self.leaf}"
 
-    def folder(self, out: Path) -> Path:
-        return out / str(self)
-
-    def is_finished(self, out: Path) -> bool:
-        return (self.folder(out) / RESULT).exists()
+    @property
+    def leaf(self) -> str:
+        """Its folder, inside its row's."""
+        return f"seed{self.seed}" if self.trial_rate is None else f"trials/rate{self.trial_rate:g}-seed{self.seed}"
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,6 @@ class Layout:
     score: str
     """The metric by which rows are compared."""
     baseline: str
-    higher_is_better: bool = True
     plotted: list[str] = field(default_factory=list)
     """The metrics that get a figure, if not just the score."""
     control: str | None = None
@@ -62,30 +61,74 @@ class Layout:
 
 @dataclass(frozen=True)
 class Study:
-    """The content of study.json. With the run folders, it is all that a report needs."""
+    """With the run folders, it is all that a report needs."""
 
     name: str
     settings: dict[str, Any]
     data: Data
     layout: Layout
+    metrics: dict[str, Metric]
+    criterion: str
+    """The metric on eva that picks a run's best epoch, a row's learning rate, and the row to use."""
+    rows: dict[str, Row]
     seeds: dict[str, list[int]]
-    """The rows, each with the seeds that were asked for."""
+    """For each row, those that were asked for."""
+    definitions: dict[str, Definition]
     commands: list[str]
     quick: bool = False
-    definitions: dict[str, str] = field(default_factory=dict)
-    """A fingerprint of each row's activation, so that an edited function is not mistaken for the old one."""
+    tune: bool | list[float] = False
+    """Whether each row's learning rate is searched for, or the rates to try."""
+    skipped: dict[str, str] = field(default_factory=dict)
+    """Rows that were asked for and that the model cannot take, each with the reason."""
 
     @property
     def runs(self) -> list[Run]:
+        """Those that are reported, which trials are not."""
         return [Run(row, seed) for row, seeds in self.seeds.items() for seed in seeds]
+
+    @property
+    def baseline(self) -> str:
+        return self.layout.baseline if self.layout.baseline in self.rows else next(iter(self.rows))
+
+    def baseline_of(self, name: str) -> str | None:
+        """The row that this one is tested against: if there is one, a row that differs from it in one respect.
+
+        That is the activation (`gelu+bn+dr` against `relu+bn+dr`), or else the rest (`selu+dr` against `selu`).
+        """
+        if name == self.baseline:
+            return None
+        row, base = self.rows[name], self.rows[self.baseline]
+        wanted = [(base, row), (row, base)]
+        for activation, network in wanted:
+            for other in self.rows.values():
+                same_activation = (other.activation, other.options) == (activation.activation, activation.options)
+                same_network = (other.switches, other.settings) == (network.switches, network.settings)
+                is_twin = dataclasses.replace(other, name=name, folder=row.folder) == row
+                if same_activation and same_network and not is_twin:
+                    return other.name
+        return base.name
+
+    def folder(self, out: Path, run: Run) -> Path:
+        return out / self.rows[run.row].folder / run.leaf
+
+    def is_finished(self, out: Path, run: Run) -> bool:
+        return (self.folder(out, run) / RESULT).exists()
 
     @classmethod
     def read(cls, path: Path) -> Study:
-        content = read_json(path)
+        advice = "Restore it, or choose another output folder: without it, nothing tells how these runs were made."
+        format, content = read_versioned(path, FORMAT, advice)
         try:
-            return cls(**{**content, "data": Data(**content["data"]), "layout": Layout(**content["layout"])})
-        except (KeyError, TypeError) as error:
-            raise UserError(f"{path} is damaged, or was not written by actlib ({error}).") from error
+            content = format1.study(content) if format == 1 else content
+            content |= {"data": Data(**content["data"]), "layout": Layout(**content["layout"])}
+            for key, kind in {"metrics": Metric, "rows": Row, "definitions": Definition}.items():
+                content[key] = {name: kind(**fields) for name, fields in content[key].items()}
+            return cls(**content)
+        except (KeyError, TypeError, AttributeError) as error:
+            raise UserError(f"{path} is damaged ({error!r}). {advice}") from error
+
+    def write(self, path: Path) -> None:
+        write_json(path, dataclasses.asdict(self), FORMAT)
 
     def difference(self, other: Study) -> str | None:
         """What keeps the other study's runs from being compared with this one's."""
@@ -93,76 +136,42 @@ class Study:
             return f"the experiment is {self.name}, not {other.name}"
         if self.quick != other.quick:
             return f"they were made {'with' if self.quick else 'without'} --quick"
+        if format1.is_unverifiable(self.definitions) or format1.is_unverifiable(other.definitions):
+            return "runs of actlib 0.1 did not record enough of the model and data to be known to be the same"
         if self.data.fingerprint != other.data.fingerprint:
             ours, theirs = (f"{data.name} [{data.fingerprint}]" for data in (self.data, other.data))
             return f"the data is {ours}, not {theirs}"
-        changes = [
-            f"{key} is {self.settings.get(key)}, not {other.settings.get(key)}"
-            for key in other.settings
-            if self.settings.get(key) != other.settings.get(key)
-        ]
+        changes = [] if self.tune == other.tune else [f"tune is {self.tune}, not {other.tune}"]
+        # A setting that one of them lacks did not exist when it was written. `Experiment.resumed` sees to those.
         changes += [
-            f"the activation of {row} computes something else"
-            for row, definition in other.definitions.items()
-            if self.definitions.get(row, definition) != definition
+            f"{key} is {self.settings[key]}, not {value}"
+            for key, value in other.settings.items()
+            if self.settings.get(key, value) != value
         ]
-        return "; ".join(changes) or None
+        rows: dict[str, list[str]] = {}
+        for row, definition in other.definitions.items():
+            if row in self.definitions and (change := self.definitions[row].difference(definition)):
+                rows.setdefault(change, []).append(row)
+        return "; ".join(changes or [f"{change} for {', '.join(names)}" for change, names in rows.items()]) or None
 
     def joined(self, other: Study) -> Study:
         """This study with the other's rows and seeds too."""
-        rows = {**self.seeds, **other.seeds}
+        rows = {**self.rows, **other.rows}
         return dataclasses.replace(
             self,
-            layout=other.layout if other.layout.baseline in other.seeds else self.layout,
+            data=other.data,
+            layout=other.layout if other.layout.baseline in other.rows else self.layout,
+            metrics={**self.metrics, **other.metrics},
+            rows=rows,
             seeds={row: sorted({*self.seeds.get(row, []), *other.seeds.get(row, [])}) for row in rows},
-            commands=list(dict.fromkeys(self.commands + other.commands)),
             definitions={**self.definitions, **other.definitions},
+            commands=list(dict.fromkeys(self.commands + other.commands)),
+            skipped={row: why for row, why in {**self.skipped, **other.skipped}.items() if row not in rows},
         )
 
 
 def checked_seeds(seeds: Iterable[int]) -> list[int]:
-    seeds = list(seeds)
-    if not seeds or not all(isinstance(seed, Integral) and 0 <= seed <= LAST_SEED for seed in seeds):
-        raise UserError(f"Seeds are whole numbers from 0 to {LAST_SEED:,}, such as 0, 1, 2, not {seeds}.")
-    return sorted({int(seed) for seed in seeds})
-
-
-def check_folder(out: Path, study: Study) -> Study:
-    """The study that `out` would hold with this one added. Refuses a folder that holds something else."""
-    if out.exists() and not out.is_dir():
-        raise UserError(f"{out} is a file. Give a folder for the runs.")
-    if not (out / STUDY).exists():
-        check_unused(out, map(str, study.runs))
-        return study
-    before = Study.read(out / STUDY)
-    if difference := before.difference(study):
-        raise UserError(f"{out} holds runs that differ from these: there, {difference}. Choose another output folder.")
-    return before.joined(study)
-
-
-def check_unused(out: Path, more: Iterable[str] = ()) -> None:
-    """Refuse a folder in which the user's own files have the names of ours."""
-    taken, page = [name for name in (*REPORT_FILES, *more) if (out / name).exists()], out / "report.html"
-    if taken and not (out / STUDY).exists() and not (page.is_file() and SIGNATURE in page.read_bytes()):
-        raise UserError(f"{out / taken[0]} is not from actlib, and would be overwritten. Choose another folder.")
-
-
-def enrol(out: Path, study: Study) -> None:
-    """Record that `out` holds this study's runs."""
-    out.mkdir(parents=True, exist_ok=True)
-    with FileLock(out / LOCK):
-        write_json(out / STUDY, dataclasses.asdict(check_folder(out, study)))
-
-
-def withdraw_if_untrained(out: Path) -> None:
-    """Free a folder in which no epoch was finished, so that the command can be run again with a setting mended."""
-    with suppress(OSError, UserError), FileLock(out / LOCK), ExitStack() as locks:
-        folders = [folder for run in Study.read(out / STUDY).runs if (folder := run.folder(out)).exists()]
-        for folder in folders:
-            locks.enter_context(FileLock(folder / LOCK, blocking=False))  # An OSError if another command has the run.
-        files = [file for folder in folders for file in folder.rglob("*") if file.is_file()]
-        if (out / "slurm").exists() or any(not file.name.startswith((LOCK, "events.out.")) for file in files):
-            return
-        for folder in folders:
-            shutil.rmtree(folder)
-        (out / STUDY).unlink()
+    given = list(seeds) if isinstance(seeds, Iterable) else []
+    if not given or not all(isinstance(seed, Integral) and 0 <= seed <= LAST_SEED for seed in given):
+        raise UserError(f"Seeds are a list of whole numbers from 0 to {LAST_SEED:,}, such as 0, 1, 2, not {seeds}.")
+    return sorted({int(seed) for seed in given})

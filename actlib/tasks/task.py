@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
-from actlib.errors import UserError, unknown
+from actlib.metrics import Metric
+from actlib.rows import Row
 from actlib.settings import Training
 
 if TYPE_CHECKING:
     from actlib.training.learner import Learner
+
+UNKNOWN = "unknown"
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,30 @@ class Data:
         return cls(*(manifest[key] for key in ("name", "fingerprint", "is_papers", "notes", "kind", "settings")))
 
 
+@dataclass(frozen=True)
+class Definition:
+    """What a row computes, beyond its study's settings and data."""
+
+    parts: Mapping[str, str]
+    """Fingerprints by what they cover, such as "the training step". `UNKNOWN` is equal to nothing, not even itself."""
+    learning_rate: float | None = None
+    """The rate that it was given: for a schedule, the highest."""
+    function: str = ""
+    """Equal for activations with the same values and slopes, however they are written."""
+    drawn_weights: float = 0
+    """A number that sums up the starting weights that are random, whose last digits depend on the processor."""
+
+    def difference(self, other: Definition) -> str | None:
+        for part, theirs in other.parts.items():
+            if UNKNOWN in (ours := self.parts.get(part, theirs), theirs):
+                return f"{part} cannot be known to be the same"
+            if ours != theirs:
+                return f"{part} has changed"
+        if not math.isclose(self.drawn_weights, other.drawn_weights, abs_tol=1e-4):
+            return "the starting weights have changed"
+        return None
+
+
 class Task(Protocol):
     @property
     def settings(self) -> Training: ...
@@ -41,24 +69,25 @@ class Task(Protocol):
     def data(self) -> Data: ...
 
     @property
+    def metrics(self) -> Sequence[Metric]:
+        """All that its runs record."""
+
+    @property
+    def criterion(self) -> Metric:
+        """The figure on eva that picks a run's best epoch, a row's learning rate, and the row to use."""
+
+    @property
     def memory(self) -> float:
         """GiB that a worker needs at most."""
 
-    def activation(self, row: str) -> str:
-        """The name of the row's activation. Raises `UserError` if the row is malformed."""
+    def row(self, name: str) -> Row:
+        """Raises `UserError` if the name is malformed."""
 
-    def cost(self, row: str) -> float:
+    def cost(self, row: Row) -> float:
         """The row's training time, relative to the other rows'."""
 
-    def learner(self, row: str, seed: int) -> Learner: ...
+    def define(self, row: Row) -> Definition:
+        """Called in a worker. Raises `UserError` if the row cannot be trained."""
 
-
-def split_row(row: str, switches: Sequence[str]) -> tuple[str, set[str]]:
-    """`relu+bn+dr` as its activation and its switches."""
-    activation, *given = row.split("+")
-    for switch in given:
-        if switch not in switches:
-            raise unknown(f"switch in the row {row}:", switch, switches)
-    if (usual := "+".join([activation, *(switch for switch in switches if switch in given)])) != row:
-        raise UserError(f"Write the row {row} as {usual}.")
-    return activation, set(given)
+    def learner(self, row: Row, seed: int, learning_rate: float | None = None) -> Learner:
+        """Called in a worker. Without a `learning_rate`, the row has the one that it was given."""
