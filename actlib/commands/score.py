@@ -4,7 +4,7 @@ import json
 from argparse import Namespace
 
 from actlib.errors import UserError
-from actlib.report.labels import label, number
+from actlib.metrics import TEXT_SCORES
 from actlib.sheets import read_sheet
 
 
@@ -21,4 +21,5 @@ def main(options: Namespace) -> None:
     if options.json:
         print(json.dumps({"pairs": len(lines), **scores}, indent=1))
     else:
-        print(f"{'Pairs':10} {len(lines)}", *(f"{label(k):10} {number(k, v)}" for k, v in scores.items()), sep="\n")
+        shown = [f"{each.label:10} {each.text(scores[each.name])}" for each in TEXT_SCORES if each.name in scores]
+        print(f"{'Pairs':10} {len(lines)}", *shown, sep="\n")

@@ -1,60 +1,119 @@
-"""Writes a sweep's report files."""
+"""Writes a sweep's report files, and shows it in a terminal or a notebook."""
 
 import base64
+import re
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 from filelock import FileLock
 
+from actlib.errors import UserError
 from actlib.sheets import sheet_text
-from actlib.storage import write_text
-from actlib.study.store import LOCK, check_unused
+from actlib.storage import fingerprint, read_json, write_json, write_text
+from actlib.study.folder import check_unused
+from actlib.study.store import LOCK
 
-from .canvas import house_style, save
-from .figures import drawings
-from .markup import latex, markdown
-from .sweep import COLUMNS, Sweep, study_files
+from .latex import latex
+from .markup import markdown, plain_text
+from .sweep import COLUMNS, Sweep
 from .tables import class_tables, tables
-from .verdict import notes, verdict
+from .verdict import notes, title, verdict
+
+if TYPE_CHECKING:
+    from .figures import Drawing
 
 TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("actlib.report", "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
+DRAWN = ".drawn.json"
+"""In figures/, it records what they were drawn from."""
 
 
-def title(sweep: Sweep) -> str:
-    return f"{sweep.study.layout.title}, on {sweep.study.data.name}"
+def as_text(sweep: Sweep) -> str:
+    return plain_text(title(sweep), [verdict(sweep), *notes(sweep)], tables(sweep))
+
+
+def as_html(sweep: Sweep) -> str:
+    """A fragment, for a notebook."""
+    template = TEMPLATES.get_template("notebook.html.jinja")
+    return template.render(title=title(sweep), tables=tables(sweep), paragraphs=[verdict(sweep), *notes(sweep)])
 
 
 def write_report(folder: Path) -> Sweep:
     """Write table.csv, table.md, table.tex, figures/ and report.html for the runs under the folder."""
-    study_files(folder)  # Refuses a wrong folder before the lock is put there.
-    check_unused(folder)
-    with FileLock(folder / LOCK):
-        sweep = Sweep.read(folder)
-        shown, paragraphs = tables(sweep), [verdict(sweep), *notes(sweep)]
-        with house_style():
-            pictures = [
-                (caption, save(figure, folder / "figures", name, _heading(sweep, caption)))
-                for name, caption, figure in drawings(sweep)
-            ]
+    return write_sweep(lambda: Sweep.read(folder), folder)
+
+
+def write_sweep(read: Callable[[], Sweep], out: Path) -> Sweep:
+    """The runs are read under the lock, so that of two commands that end together the later one reports them all."""
+    if not (out / LOCK).exists():
+        read()  # Refuses a wrong folder before a lock is left in it.
+    check_unused(out)
+    out.mkdir(parents=True, exist_ok=True)
+    with FileLock(out / LOCK):
+        sweep = read()
+        study, shown, said, noted = sweep.study, tables(sweep), verdict(sweep), notes(sweep)
+        source = [study, list(sweep.results.items()), sweep.searches]
         page = TEMPLATES.get_template("report.html.jinja").render(
-            study=sweep.study,
-            verdict=paragraphs[0],
-            notes=paragraphs[1:],
+            heading=study.layout.title,
+            subheading=f"On {study.data.name}",
+            study=study,
+            verdict=said,
+            notes=noted,
             tables=shown + class_tables(sweep),
-            pictures=[(caption, base64.b64encode(file.read_bytes()).decode()) for caption, file in pictures],
-            machines=list({str(r.hardware | r.versions): r for r in sweep.results.values()}.values()),
+            pictures=pictures(out, source, lambda: _drawings(sweep), title(sweep), footnote(sweep)),
+            machines=list({str(run.hardware | run.versions): run for run in sweep.results.values()}.values()),
         )
-        write_text(folder / "report.html", page)
-        write_text(folder / "table.csv", sheet_text(COLUMNS, sweep.table.astype(object).fillna("").to_numpy().tolist()))
-        write_text(folder / "table.md", markdown(title(sweep), paragraphs, shown + class_tables(sweep)))
-        write_text(folder / "table.tex", latex(title(sweep), paragraphs[1:], shown))
+        write_text(out / "report.html", page)
+        write_text(out / "table.csv", sheet_text(COLUMNS, sweep.lines))
+        write_text(out / "table.md", markdown(title(sweep), [said, *noted], shown + class_tables(sweep)))
+        write_text(out / "table.tex", latex(f"{study.name}-{study.data.name}", title(sweep), noted, shown))
     return sweep
 
 
-def _heading(sweep: Sweep, caption: str) -> str:
-    """A figure travels without the notes, so it says by itself what was run."""
+def footnote(sweep: Sweep) -> str:
+    """A figure travels without the notes, so it says by itself where its runs are not what a reader would assume."""
     study = sweep.study
-    length = f"{'quick trial, ' * study.quick}epochs: {study.settings['epochs']}"
-    return f"{title(sweep)} ({length})\n{caption}. {' '.join(study.layout.departures)}"
+    found = [f"Quick trial, epochs: {study.settings.get('epochs')}."] if study.quick else []
+    if study.layout.departures:
+        found += [f"On {study.data.name}.", *study.layout.departures]
+    if sweep.missing:
+        found.append(f"Partial: {len(sweep.missing)} of {len(study.runs)} runs are missing.")
+    return " ".join(found)
+
+
+def pictures(
+    out: Path, source: Any, draw: Callable[[], Iterable["Drawing"]], heading: str, note: str
+) -> list[tuple[str, str]]:
+    """Each figure's caption, and its PNG in base 64. They are drawn only if their `source` or our code has changed."""
+    folder, code = out / "figures", [file.read_text("utf-8") for file in sorted(Path(__file__).parent.glob("*.py"))]
+    stamp = fingerprint(repr(source), code)
+    try:
+        before = read_json(folder / DRAWN)
+    except (OSError, UserError):
+        before = {}
+    captions = before.get("captions", {})
+    present = {file.name: file for file in folder.glob("*")}
+    files = {f"{name}.{kind}" for name in captions for kind in ("png", "pdf")}
+    if before.get("stamp") != stamp or not files <= present.keys():
+        from .canvas import COLUMN_FONT_SIZE, house_style, save  # matplotlib is slow to import.
+
+        for name in (files | {DRAWN}) & present.keys():
+            present[name].unlink()
+        captions = {}
+        with house_style(COLUMN_FONT_SIZE):
+            for name, caption, figure in draw():
+                stem = re.sub(r"[^\w-]", "_", name)[:100]  # A user's metric can have any name.
+                captions[stem] = caption
+                save(figure, folder, stem, f"{heading}\n{caption}", note)
+        if captions:
+            write_json(folder / DRAWN, {"stamp": stamp, "captions": captions})
+    return [(text, base64.b64encode((folder / f"{name}.png").read_bytes()).decode()) for name, text in captions.items()]
+
+
+def _drawings(sweep: Sweep) -> Iterable["Drawing"]:
+    from .figures import drawings
+
+    return drawings(sweep)
