@@ -127,7 +127,8 @@ def _parser() -> Parser:
     download.add_argument("folder", type=_path, metavar="DIR")
 
     report = add(commands, "report", "tables, figures and report.html from the runs under a folder")
-    report.add_argument("folder", type=_path, metavar="DIR")
+    report.add_argument("folders", type=_path, nargs="+", metavar="DIR", help="several studies give one summary")
+    report.add_argument("--out", type=_path, metavar="DIR", help="where to write (default: the one DIR)")
 
     score = add(commands, "score", "BLEU and ROUGE of a file's prediction and reference columns")
     score.add_argument("pairs", type=_path, metavar="PAIRS.csv")

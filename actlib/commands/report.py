@@ -4,13 +4,31 @@ from argparse import Namespace
 from pathlib import Path
 
 from actlib.console import say
-from actlib.report.writing import as_text, write_report
+from actlib.errors import UserError
+from actlib.report import summary, writing
+from actlib.report.shards import find_studies
+from actlib.report.sweep import Sweep
+from actlib.study.store import STUDY
 
 
 def main(options: Namespace) -> None:
-    show(options.folder)
+    folders, out = options.folders, options.out or options.folders[0]
+    if len(folders) > 1 and not options.out:
+        raise UserError("Several folders need --out DIR, to say where their summary goes.")
+    shards, *others = find_studies(folders)
+    if others:
+        _print(summary.as_text(summary.write_summary(folders, out)), out)
+    elif (out / STUDY).exists() and not out.samefile(shards.first):
+        raise UserError(f"{out} holds a study, whose report this one would replace. Choose another output folder.")
+    else:
+        _print(writing.as_text(writing.write_sweep(lambda: Sweep.of(find_studies(folders)[0]), out)), out)
 
 
 def show(folder: Path) -> None:
-    print(as_text(write_report(folder)), flush=True)
-    say(f"\nReport:  {folder / 'report.html'}")
+    """Write and print the report of one study."""
+    _print(writing.as_text(writing.write_report(folder)), folder)
+
+
+def _print(text: str, out: Path) -> None:
+    print(text, flush=True)
+    say(f"\nReport:  {out / 'report.html'}")

@@ -65,7 +65,7 @@ def save(figure: Figure, folder: Path, name: str, title: str = "", footnote: str
         figure.savefig(draft, bbox_inches=Bbox([[0, bottom], [width, height]]), metadata={"CreationDate": None})
     top = height + _write_outside(figure, title, mpl.rcParams["font.size"], is_above=True)
     with atomic_write(folder / f"{name}.png") as draft:
-        figure.savefig(draft, bbox_inches=Bbox([[0, bottom], [width, top]]), dpi=max(150, PIXELS / width))
+        figure.savefig(draft, bbox_inches=Bbox([[0, bottom], [width, top]]), dpi=max(200, PIXELS / width))
     return folder / f"{name}.png"
 
 

@@ -69,7 +69,12 @@ def add_legend(figure: Figure) -> None:
         artist.set_gid(None)
     if not handles:
         return
-    columns = max(1, int(figure.get_figwidth() / (0.4 + 0.062 * max(map(len, handles)))))
+    lengths = [len(name) for name in handles]
+
+    def inches(columns: int) -> float:
+        return sum(0.35 + 0.06 * max(column) for column in np.array_split(lengths, columns))
+
+    columns = max((n for n in range(1, len(lengths) + 1) if inches(n) < figure.get_figwidth()), default=1)
     figure.set_figheight(figure.get_figheight() + 0.1 + LINE * math.ceil(len(handles) / columns))
     legend = figure.legend(
         handles.values(),
@@ -220,7 +225,7 @@ def _shapes(sweep: Sweep, rows: list[str]) -> Figure:
 
 
 def _confusion(sweep: Sweep, row: str) -> Figure:
-    classes, counts = [_shortened(name, 18) for name in class_names(sweep)], confusion(sweep, row)
+    classes, counts = [_shortened(name, 20) for name in class_names(sweep)], confusion(sweep, row)
     figure = canvas(COLUMN, min(1.5 + LINE * len(classes), COLUMN))
     axes = figure.subplots()
     _heat(axes, counts / np.maximum(counts.sum(1, keepdims=True), 1), counts, 1)

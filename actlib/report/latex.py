@@ -23,6 +23,8 @@ ESCAPES = {
     "±": r"$\pm$",
     "×": r"$\times$",
     "−": "$-$",
+    "↑": r"$\uparrow$",
+    "↓": r"$\downarrow$",
 }
 # What the default fonts have beyond ASCII: these signs, and letters with one of these accents.
 SIGNS, ACCENTS = "ßæÆœŒøØłŁ–—‘’“”°²³", "\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327"
@@ -54,7 +56,7 @@ def _environment(table: Table, label: str, title: str, paragraphs: list[str]) ->
     return "\n".join(
         [
             r"\begin{table}",
-            r"\centering\small",
+            r"\centering\small\setlength{\tabcolsep}{4pt}",
             rf"\caption{{{_text(title)}. {_text(table.caption)}.}}",
             rf"\label{{{label}}}",
             r"\providecommand{\resizebox}[3]{#3}",
@@ -71,7 +73,7 @@ def _environment(table: Table, label: str, title: str, paragraphs: list[str]) ->
 
 def _cell(table: Table, line: int, column: int) -> str:
     cell = table.lines[line][column]
-    if table.header[column] in ("Row", "Against"):
+    if table.header[column] in ("Row", "Against", "Baseline", "Best on eva"):
         return _text(display_name(cell))
     if table.is_text(column):
         return _text(cell)

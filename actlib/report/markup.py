@@ -1,5 +1,6 @@
 """Tables in Markdown and the terminal. Every cell stays text."""
 
+import dataclasses
 import io
 import re
 from collections.abc import Sequence
@@ -19,16 +20,18 @@ class Table:
     """The line and column of each cell that holds its column's best value."""
     marks: Sequence[Sequence[str]] = ()
     """For each line, the reasons to doubt it."""
+    text_columns: int = 1
+    """How many columns, from the left, hold no numbers."""
 
     def is_text(self, column: int) -> bool:
         """Text stands to the left, numbers to the right."""
-        return column == 0 or self.header[column] in ("Against", "Marks", "Verdict")
+        return column < self.text_columns or self.header[column] in ("Against", "Marks", "Verdict")
 
     def with_marks_column(self) -> "Table":
         if not any(self.marks):
             return self
         lines = [[*line, ", ".join(marks)] for line, marks in zip(self.lines, self.marks, strict=True)]
-        return Table(self.caption, [*self.header, "Marks"], lines, self.best)
+        return dataclasses.replace(self, header=[*self.header, "Marks"], lines=lines, marks=())
 
 
 def markdown(title: str, paragraphs: list[str], tables: list[Table]) -> str:

@@ -13,7 +13,7 @@ DISPLAY_NAMES = {name.lower(): name for name in f"{_SPELLINGS} {_WORDS}".split()
     "chebyshev3": "Chebyshev 3",
     "poly2": "Polynomial 2",
     "poly3": "Polynomial 3",
-    "neg_pos_poly": "Neg./pos. polynomial",
+    "neg_pos_poly": "Neg./pos. poly.",
 }
 
 

@@ -22,6 +22,11 @@ class Shards:
     def first(self) -> Path:
         return next(iter(self.folders))
 
+    @property
+    def home(self) -> Path | None:
+        """The shard whose folder holds all the others, if there is one."""
+        return self.first if all(folder.is_relative_to(self.first) for folder in self.folders) else None
+
     def difference(self, folder: Path, other: Study) -> str | None:
         """What keeps the study in that folder from being another shard."""
         if all(format1.is_unverifiable(study.definitions) for study in (self.study, other)):

@@ -58,6 +58,8 @@ def spread(metric: Metric, mean: float, margin: float, sign: str = "") -> str:
     size = max(abs(mean), margin)
     if metric.format.endswith("g") and 1e-4 <= size < 1e7:
         decimals = max(0, int(metric.format[1:-1]) - 1 - math.floor(math.log10(size)))
+        if sign and margin > 0:  # A difference is known to far fewer digits than the scores are.
+            decimals = min(decimals, max(0, 1 - math.floor(math.log10(margin))))
         return f"{mean:{sign}.{decimals}f} ± {margin:.{decimals}f}"
     return f"{metric.text(mean, sign)} ± {metric.text(margin)}"
 

@@ -77,6 +77,8 @@ def _coverages(sweep: Sweep) -> set[Coverage]:
 def _why_no_winner(sweep: Sweep) -> list[str]:
     if all(len(sweep.finished(row)) <= 1 for row in sweep.rows):
         found = ["One seed cannot name a winner: run several."]
+    elif len(sweep.rows) == 1:
+        found = ["There is one row, so nothing is compared."]
     else:
         found = ["No winner is named, since no row shares two scored seeds with its baseline."]
     errors = [sampling_error(list(sweep.measurements(row, sweep.score.name).values())) for row in sweep.rows]

@@ -1,13 +1,14 @@
 """Writes a sweep's report files, and shows it in a terminal or a notebook."""
 
 import base64
+import dataclasses
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import jinja2
-from filelock import FileLock
+from filelock import BaseFileLock, FileLock
 
 from actlib.errors import UserError
 from actlib.sheets import sheet_text
@@ -50,12 +51,10 @@ def write_sweep(read: Callable[[], Sweep], out: Path) -> Sweep:
     """The runs are read under the lock, so that of two commands that end together the later one reports them all."""
     if not (out / LOCK).exists():
         read()  # Refuses a wrong folder before a lock is left in it.
-    check_unused(out)
-    out.mkdir(parents=True, exist_ok=True)
-    with FileLock(out / LOCK):
+    with claim(out):
         sweep = read()
         study, shown, said, noted = sweep.study, tables(sweep), verdict(sweep), notes(sweep)
-        source = [study, list(sweep.results.items()), sweep.searches]
+        source = [dataclasses.replace(study, commands=[]), sweep.results, sweep.searches]
         page = TEMPLATES.get_template("report.html.jinja").render(
             heading=study.layout.title,
             subheading=f"On {study.data.name}",
@@ -73,11 +72,20 @@ def write_sweep(read: Callable[[], Sweep], out: Path) -> Sweep:
     return sweep
 
 
+def claim(out: Path) -> BaseFileLock:
+    """The lock of a folder for a report. Refuses one in which a user's files would be overwritten."""
+    if out.is_file():
+        raise UserError(f"{out} is a file. Give a folder for the report.")
+    check_unused(out)
+    out.mkdir(parents=True, exist_ok=True)
+    return FileLock(out / LOCK)
+
+
 def footnote(sweep: Sweep) -> str:
     """A figure travels without the notes, so it says by itself where its runs are not what a reader would assume."""
     study = sweep.study
     found = [f"Quick trial, epochs: {study.settings.get('epochs')}."] if study.quick else []
-    if study.layout.departures:
+    if study.quick or study.layout.departures:
         found += [f"On {study.data.name}.", *study.layout.departures]
     if sweep.missing:
         found.append(f"Partial: {len(sweep.missing)} of {len(study.runs)} runs are missing.")

@@ -1,0 +1,81 @@
+import csv
+
+import pytest
+
+from actlib.report.summary import as_text, write_summary
+from actlib.tasks.task import Data
+
+
+@pytest.fixture
+def suite(made_up, tmp_path):
+    """Three tasks. In `error` lower is better, `text` alone can take the gated row, and `late` has not begun."""
+    answers = made_up.answers
+
+    def changes(row, seed):
+        return {"metrics": {"seconds_per_epoch": 8}} if row == "gelu" else {}
+
+    text = {"relu": answers(80, 80.2, 80.1), "gelu": answers(90, 90.1, 90.2), "swiglu": answers(95, 95, 95.3)}
+    error = {"relu": answers(20, 20.2, 20.1), "gelu": answers(10, 10.1, 10.2), "sine": answers(1, 1, None)}
+    folder = tmp_path / "suite"
+    made_up(folder / "text", text, changes, data=Data("plays", "1"))
+    made_up(folder / "error #1", error, higher_is_better=False, skipped={"swiglu": "It is gated."})
+    made_up(folder / "late", {"relu": [], "gelu": []}, planned=3, data=Data("later", "2"))
+    return folder
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    monkeypatch.setattr("actlib.report.writing._drawings", lambda sweep: [])
+    monkeypatch.setattr("actlib.report.summary._drawings", lambda summary: [])
+
+
+def test_the_summary_gives_gains_ranks_and_costs(suite, no_figures, tmp_path):
+    summary = write_summary([suite / "text", suite / "error #1", suite / "late"], tmp_path / "out")
+    assert {row: summary.ranks(row) for row in summary.rows} == {
+        "gelu": [2, 1], "relu": [3, 2], "swiglu": [1], "sine": [3]
+    }  # fmt: skip
+    assert summary.rows[0] == "gelu"
+    assert summary.time("gelu") == pytest.approx(2)
+    with (tmp_path / "out/table.csv").open() as file:
+        lines = {(line["row"], line["task"]): line for line in csv.DictReader(file)}
+    assert [float(lines["gelu", task]["gain"]) for task in ("text", "error #1")] == pytest.approx([10, 10])
+    assert [lines[key]["standing"] for key in [("swiglu", "error #1"), ("gelu", "late"), ("sine", "error #1")]] == [
+        "not run", "missing", "unstable"
+    ]  # fmt: skip
+    text = as_text(summary)
+    assert "gelu is better in text and error #1" in text
+    assert "In error #1: swiglu was not run: It is gated." in text
+    assert "In late: Partial: 6 of 6 runs are missing" in text
+
+
+def test_a_folder_of_different_studies_gets_a_summary_that_links_to_each(cli, page, suite):
+    assert "Activations over 3 tasks" in cli("report", "suite").out
+    page.goto((suite / "report.html").as_uri())
+    assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 1
+    assert page.locator("b").count() == 0
+    page.click("a:text('error #1')")
+    assert page.url == (suite / "error #1/report.html").as_uri()
+    assert "gelu is better than relu" in page.inner_text(".verdict")
+
+
+def test_shards_are_one_task_and_folders_of_one_name_are_told_apart(cli, made_up, no_figures, tmp_path):
+    made_up(tmp_path / "a/runs", {"relu": made_up.answers(50), "elu": made_up.answers(50)})
+    made_up(tmp_path / "shard", {"gelu": made_up.answers(60)})
+    made_up(tmp_path / "b/runs", {"relu": made_up.answers(50)}, data=Data("other", "1"))
+    summary = write_summary([tmp_path / name for name in ("a", "shard", "b", "a")], tmp_path / "out")
+    assert {task: sweep.rows for task, sweep in summary.sweeps.items()} == {
+        "a/runs": ["relu", "elu", "gelu"], "b/runs": ["relu"]
+    }  # fmt: skip
+    assert summary.ranks("relu") == [2.5]
+    assert "gelu" in summary.pages["a/runs"].read_text("utf-8")
+    assert "Made up" in cli("report", "a", "shard", "--out", "one").out
+
+
+def test_a_summary_replaces_nothing_else(cli, suite, no_figures, tmp_path):
+    assert "need --out" in cli("report", "suite/text", "suite/late", status=2).err
+    assert "holds a study" in cli("report", "suite", "--out", "suite/text", status=2).err
+    assert "holds a study" in cli("report", "suite/late", "--out", "suite/text", status=2).err
+    (tmp_path / "table.csv").write_text("mine")
+    assert "not from actlib" in cli("report", "suite", "--out", ".", status=2).err
+    assert "is a file" in cli("report", "suite", "--out", "table.csv", status=2).err
+    assert (tmp_path / "table.csv").read_text() == "mine"
