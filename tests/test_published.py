@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from actlib.experiments import verdict_simulation as simulation
+
 ROOT = Path(__file__).parents[1]
 STUDIES = sorted(file.parent for file in (ROOT / "results").rglob("study.json"))
 PAGES = [ROOT / "README.md", ROOT / "results/README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -35,3 +37,10 @@ def test_every_link_in_the_manual_leads_somewhere():
         target = page.parent / (name or page.name)
         assert target.exists(), f"{page.name}: {link}"
         assert not anchor or anchor in anchors(target), f"{page.name}: {link}"
+
+
+def test_the_published_simulation_follows_from_the_code():
+    rates = [simulation.winners(simulation.accuracy, simulation.Models(), 2, size) for size in (50, 10_000)]
+    published = (ROOT / "results/verdict-simulation.md").read_text("utf-8")
+    assert f"| 50 | {100 * rates[0]:.1f} |" in published
+    assert f"| 10,000 | {100 * rates[1]:.1f} |" in published
