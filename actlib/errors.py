@@ -8,6 +8,10 @@ class UserError(ValueError):
     """A mistake in options or data. The message names the cause and the fix, so no traceback is needed."""
 
 
+class NeedsFeedForward(UserError):
+    """A gated unit was asked for an element-wise layer."""
+
+
 class WorkerDied(RuntimeError):
     """A process that trains runs was killed, or crashed."""
 

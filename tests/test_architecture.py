@@ -13,6 +13,7 @@ ORDER = [
     ["rows"],
     ["activations", "data", "text_scores"],
     ["models"],
+    ["export"],
     ["training"],
     ["tasks"],
     ["study"],

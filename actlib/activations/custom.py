@@ -1,10 +1,10 @@
-"""A user's own activation, made from plain functions."""
+"""The layer that runs a user's plain functions."""
 
-import re
-import runpy
-from collections.abc import Callable
+import inspect
+import math
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
 import keras
@@ -13,97 +13,137 @@ import tensorflow as tf
 
 from actlib.errors import UserError
 
-from .base import Activation
-from .checking import check_gradients
-from .registry import REGISTRY, Entry, known
+from .base import KERAS_OPTIONS, Activation, hashable
+from .registry import REGISTRY, known
 
-Function = Callable[[tf.Tensor], tf.Tensor]
+Function = Callable[..., tf.Tensor]
+CHANNEL_OPTIONS = ("per_channel", "axis")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Formula:
+    """What `register` was given."""
+
     name: str
     value: Function
     derivative: Function | None
+    parameters: Mapping[str, Any]
+    """The starting value of each learnt argument."""
+    parameter_derivatives: Mapping[str, Function]
+    per_channel: bool
 
-    def __call__(self, **kwargs: Any) -> "Custom":
-        return Custom(self, **kwargs)
+    @cached_property
+    def defaults(self) -> dict[str, Any]:
+        """The function's options and their defaults. A parameter's starting value is one of them."""
+        reserved = (*KERAS_OPTIONS, *CHANNEL_OPTIONS)
+        options = {name: each.default for name, each in arguments_of(self.value).items() if name not in reserved}
+        return {name: default for name, default in options.items() if _is_plain(default)} | dict(self.parameters)
+
+    @property
+    def options(self) -> list[str]:
+        return [*self.defaults, *(CHANNEL_OPTIONS if self.parameters else ())]
+
+    def __call__(self, **options: Any) -> "Custom":
+        arguments = {name: options.pop(name) for name in self.defaults if name in options}
+        return Custom(self, arguments, **{"per_channel": self.per_channel, **options})
 
 
 @keras.saving.register_keras_serializable("actlib")
 class Custom(Activation):
-    """The layer behind `register`. A saved model holds the function's name, never its code."""
+    """The layer behind `register`. A saved model holds the function's name and options, never its code.
 
-    def __init__(self, function: str | Formula, **kwargs: Any) -> None:
-        formula = known(function) if isinstance(function, str) and function in REGISTRY else function
-        if not isinstance(formula, Formula):
-            raise UserError(
-                f"This model uses the activation {function!r}. Register it first, with "
-                f"actlib.register({function!r}, ...) or --activations FILE.py:{function}."
-            )
+    `theta` holds the learnt parameters one after another, and `parameters` gives them by name.
+    """
+
+    def __init__(
+        self,
+        function: str | Formula,
+        arguments: Mapping[str, Any] | None = None,
+        per_channel: bool = False,
+        axis: int = -1,
+        **kwargs: Any,
+    ) -> None:
+        formula = _registered(function) if isinstance(function, str) else function
         super().__init__(**kwargs)
-        self.function = formula.name
-        self._value, self._derivative = formula.value, formula.derivative
+        self._formula = formula
+        self.function, self.per_channel, self.axis = formula.name, per_channel, axis
+        arguments = formula.defaults | dict(arguments or {})
+        if wrong := sorted(arguments.keys() - formula.defaults.keys()):
+            raise UserError(f"This model's {formula.name} has {wrong[0]!r}, which the registered function lacks.")
+        self.arguments = arguments
+        starts = [starting_value(name, arguments[name]) for name in formula.parameters]
+        self._shapes = tuple(start.shape for start in starts)
+        if starts:
+            self.learn(np.concatenate([start.ravel() for start in starts]), per_channel, axis)
 
     @property
-    def identity(self) -> tuple:
-        return self._value, self._derivative
+    def identity(self) -> Hashable:
+        return self._formula, hashable(self.arguments)
 
-    def value(self, x: tf.Tensor) -> tf.Tensor:
-        return self._value(x)
+    @property
+    def parameters(self) -> dict[str, np.ndarray]:
+        """The learnt values, by name."""
+        return {} if self.theta is None else {k: v.numpy() for k, v in self._by_name(self.theta.value).items()}
 
-    def derivative(self, x: tf.Tensor) -> tf.Tensor:
-        if self._derivative:
-            return self._derivative(x)
-        with tf.GradientTape() as tape:
-            tape.watch(x)
-            y = self._value(x)
-        return tape.gradient(y, x, unconnected_gradients="zero")
+    def value(self, x: tf.Tensor, *theta: tf.Tensor) -> tf.Tensor:
+        return self._apply(self._formula.value, x, *theta)
+
+    def derivative(self, x: tf.Tensor, *theta: tf.Tensor) -> tf.Tensor:
+        if self._formula.derivative is None:
+            return super().derivative(x, *theta)
+        return self._apply(self._formula.derivative, x, *theta)
+
+    def theta_gradient(self, x: tf.Tensor, theta: tf.Tensor, upstream: tf.Tensor) -> tf.Tensor:
+        stated, parameters = self._formula.parameter_derivatives, self._formula.parameters
+        gradients = {} if len(stated) == len(parameters) else self._by_name(super().theta_gradient(x, theta, upstream))
+        for name, derivative in stated.items():
+            gradients[name] = tf.reduce_sum(upstream * self._apply(derivative, x, theta), axis=0)
+        return tf.concat([tf.reshape(gradients[name], [-1, *theta.shape[1:]]) for name in parameters], 0)
+
+    def _apply(self, function: Function, x: tf.Tensor, theta: tf.Tensor | None = None) -> tf.Tensor:
+        given = dict(self.arguments) | ({} if theta is None else self._by_name(theta))
+        taken = arguments_of(function)
+        if not any(each.kind is each.VAR_KEYWORD for each in taken.values()):
+            given = {name: value for name, value in given.items() if name in taken}
+        return tf.cast(function(x, **given), x.dtype)
+
+    def _by_name(self, theta: tf.Tensor) -> dict[str, tf.Tensor]:
+        parts = tf.split(theta, [math.prod(shape) for shape in self._shapes])
+        shaped = [tf.reshape(part, [*shape, *theta.shape[1:]]) for part, shape in zip(parts, self._shapes, strict=True)]
+        return dict(zip(self._formula.parameters, shaped, strict=True))
 
 
-def register(name: str, value: Function, derivative: Function | None = None) -> None:
-    """Make an element-wise function of a tensor usable wherever an activation's name is.
-
-    A `derivative` is checked against `value`; without one, TensorFlow derives it. Both are compiled like the built-in
-    ones. A name that is taken, even by a built-in, gets the new meaning for layers made from now on.
-    """
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name):
-        raise UserError(f"{name!r} cannot name an activation: use letters, digits and _, starting with a letter.")
-    _check_elementwise(name, value)
-    if derivative:
-        _check_elementwise(f"The derivative of {name}", derivative)
-    formula = Formula(name, value, derivative)
-    if derivative:
-        check_gradients(formula(name=name))
-    REGISTRY[name] = Entry(formula)
-
-
-def register_file(path: Path, name: str) -> None:
-    """Run a Python file and register its function `name`, with `name_derivative` if it has one."""
-    before = REGISTRY.get(name)
+def arguments_of(function: Function) -> dict[str, inspect.Parameter]:
+    """A function's arguments after x that can be given by name."""
     try:
-        defined = runpy.run_path(str(path))
-    except Exception as error:
-        raise UserError(f"{path} could not be run: {type(error).__name__}: {error}") from error
-    if REGISTRY.get(name) is not before:
-        return  # The file called `register` itself.
-    if not callable(defined.get(name)):
-        raise UserError(f"{path} has no function {name!r}. Define it as: def {name}(x): ...")
-    register(name, defined[name], defined.get(f"{name}_derivative"))
+        arguments = list(inspect.signature(function).parameters.values())[1:]
+    except ValueError:  # Some compiled functions do not tell.
+        return {}
+    return {each.name: each for each in arguments if each.kind not in (each.POSITIONAL_ONLY, each.VAR_POSITIONAL)}
 
 
-def _check_elementwise(name: str, function: Function) -> None:
-    x = tf.constant(np.linspace(-2.1, 3.3, 8))
+def starting_value(name: str, start: Any) -> np.ndarray:
     try:
-        traced = tf.function(function, [tf.TensorSpec([None], tf.float64)], autograph=False)
-        together, apart = traced(x), tf.concat([traced(x[:3]), traced(x[3:])], 0)
-    except Exception as error:
+        array = np.asarray(start, float)
+    except (TypeError, ValueError):
+        array = np.array(np.nan)
+    if not array.size or not np.isfinite(array).all():
+        raise UserError(f"The parameter {name} must start as a finite number or a list of them, not {start!r}.")
+    return array
+
+
+def _registered(name: str) -> Formula:
+    factory = known(name).factory if name in REGISTRY else None
+    if not isinstance(formula := getattr(factory, "source", None), Formula):
         raise UserError(
-            f"{name} must be made of tf or keras.ops operations and work in any float dtype, but on a float64 tensor "
-            f"it raised {type(error).__name__}: {str(error).strip().splitlines()[0]}"
-        ) from error
-    if traced.get_concrete_function().variables:
-        raise UserError(f"{name} holds a variable of its own, which no model would train or save.")
-    # The kernels see tensors flattened, so anything that mixes elements would be silently wrong.
-    if together.shape != x.shape or not np.allclose(together, apart, equal_nan=True):
-        raise UserError(f"{name} must treat each element on its own, but its result depends on the other elements.")
+            f"This model uses the activation {name!r}. Register it first, with "
+            f"actlib.register({name!r}, ...) or --activations FILE.py:{name}."
+        )
+    return formula
+
+
+def _is_plain(default: Any) -> bool:
+    """Whether a row's name and a saved model can hold it."""
+    if isinstance(default, list | tuple):
+        return all(map(_is_plain, default))
+    return isinstance(default, int | float | str | np.number | None)

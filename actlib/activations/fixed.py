@@ -6,9 +6,10 @@ Equation numbers are those of "An Analysis of State-of-the-art Activation Functi
 import math
 from typing import Any
 
+import keras
 import tensorflow as tf
 
-from .base import Activation, finite
+from .base import Activation, finite, switch
 from .registry import builtin
 from .special import expm1_below_0, log1p_to_1, normal_cdf
 
@@ -18,12 +19,19 @@ def _negative_part(x: tf.Tensor) -> tf.Tensor:
     return tf.minimum(x, 0)
 
 
+def _minus_abs(x: tf.Tensor) -> tf.Tensor:
+    # tf.abs has a slope of 0 at 0, which would spoil the higher derivatives of a function that is smooth there.
+    return tf.where(x > 0, -x, x)
+
+
 @builtin("relu")
 class ReLU(Activation):
     """Rectified linear unit: x for x > 0, else 0 (Eq. 3 and 4)."""
 
+    keras_name = "relu"
+
     def value(self, x: tf.Tensor) -> tf.Tensor:
-        return tf.maximum(x, 0)
+        return tf.nn.relu(x)
 
     def derivative(self, x: tf.Tensor) -> tf.Tensor:
         return tf.cast(x > 0, x.dtype)
@@ -46,15 +54,46 @@ class ELU(Activation):
         # From x, not from the output: y + alpha rounds to 0 in the far tail.
         return self.scale * tf.where(x > 0, tf.ones_like(x), self.alpha * tf.exp(_negative_part(x)))
 
+    @property
+    def keras_name(self) -> str | None:
+        return "elu" if self.alpha == 1 else None
+
+    def stock(self, x: tf.Tensor) -> tf.Tensor:
+        return keras.activations.elu(x, self.alpha)
+
 
 @builtin("selu")
 class SELU(ELU):
     """Scaled ELU, with the constants that keep mean 0 and variance 1 from layer to layer (Eq. 7 and 8)."""
 
+    keras_name = "selu"
     scale = 1.0507009873554804934
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(alpha=1.6732632423543772848, **kwargs)
+
+
+@builtin("celu")
+class CELU(Activation):
+    """x for x > 0, else alpha * (exp(x / alpha) - 1), from "Continuously Differentiable Exponential Linear Units"."""
+
+    def __init__(self, alpha: float = 1.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.alpha = finite("alpha", alpha, above=0)
+
+    def value(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.where(x > 0, x, self.alpha * expm1_below_0(_negative_part(x) / self.alpha))
+
+    def derivative(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.exp(_negative_part(x) / self.alpha)
+
+    @property
+    def keras_name(self) -> str | None:
+        return "elu" if self.alpha == 1 else None
+
+    def stock(self, x: tf.Tensor) -> tf.Tensor:
+        # Keras's own celu has a slope of 2 at 0, and takes four operations in TFLite.
+        return self.alpha * tf.nn.elu(x / self.alpha)
 
 
 @builtin("gelu")
@@ -67,7 +106,7 @@ class GELU(Activation):
 
     def __init__(self, approximate: bool = True, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.approximate = approximate
+        self.approximate = switch("approximate", approximate)
 
     def value(self, x: tf.Tensor) -> tf.Tensor:
         if self.approximate:
@@ -81,6 +120,14 @@ class GELU(Activation):
             tanh = tf.tanh(x * (self.LINEAR + self.CUBIC * square))
             return (0.5 + 0.5 * tanh) + (1 - tanh * tanh) * x * (0.5 * self.LINEAR + 1.5 * self.CUBIC * square)
         return normal_cdf(x) + x * tf.exp(-0.5 * square) / math.sqrt(2 * math.pi)
+
+    def stock(self, x: tf.Tensor) -> tf.Tensor:
+        if self.approximate:
+            return keras.activations.gelu(x, approximate=True)
+        # TFLite has no erf. It makes one GELU of these operations, but only if nothing else uses their x / 2, and
+        # a half of another shape keeps that from being shared.
+        half = tf.constant([0.5] if x.shape.rank else 0.5, x.dtype)
+        return (x * half) * (tf.math.erf(x * math.sqrt(0.5)) + 1)
 
 
 @builtin("isrlu")
@@ -99,6 +146,12 @@ class ISRLU(Activation):
         shrink = self._shrink(self._within_reach(x))
         return shrink * shrink * shrink
 
+    def stock(self, x: tf.Tensor) -> tf.Tensor:
+        # No clamp here, since an int8 maximum would spend all its 256 levels on the way to the bound.
+        shrink = tf.math.rsqrt(1 + self.alpha * tf.square(tf.nn.relu(-x)))
+        overflowed = tf.stop_gradient(shrink) <= 0  # Nested forward mode fails on a comparison that it can see.
+        return tf.where(overflowed, tf.constant(-1 / math.sqrt(self.alpha), x.dtype), x * shrink)
+
     def _within_reach(self, x: tf.Tensor) -> tf.Tensor:
         # Further out x**2 overflows, and the value would be 0 in place of -1 / sqrt(alpha).
         return tf.maximum(x, -math.sqrt(float(x.dtype.max) / max(self.alpha, 1)) / 2)
@@ -111,6 +164,7 @@ class ISRLU(Activation):
 class Tanh(Activation):
     """Hyperbolic tangent."""
 
+    keras_name = "tanh"
     branches = False
     compiles = (False, True)
 
@@ -125,6 +179,7 @@ class Tanh(Activation):
 class Sigmoid(Activation):
     """Logistic function: 1 / (1 + exp(-x))."""
 
+    keras_name = "sigmoid"
     branches = False
 
     def value(self, x: tf.Tensor) -> tf.Tensor:
@@ -132,7 +187,7 @@ class Sigmoid(Activation):
 
     def derivative(self, x: tf.Tensor) -> tf.Tensor:
         # Not s * (1 - s), which rounds to 0 in the positive tail.
-        tail = tf.exp(-tf.abs(x))
+        tail = tf.exp(_minus_abs(x))
         return tail / tf.square(1 + tail)
 
 
@@ -140,6 +195,7 @@ class Sigmoid(Activation):
 class Swish(Activation):
     """Swish, or SiLU: x * sigmoid(x)."""
 
+    keras_name = "silu"
     branches = False
 
     def value(self, x: tf.Tensor) -> tf.Tensor:
@@ -148,6 +204,13 @@ class Swish(Activation):
     def derivative(self, x: tf.Tensor) -> tf.Tensor:
         gate = tf.sigmoid(x)
         return gate * (1 + x * (1 - gate))
+
+
+@builtin("silu")
+class SiLU(Swish):
+    """Sigmoid linear unit, which is swish's other name."""
+
+    keras_name = "silu"
 
 
 @builtin("leaky_relu")
@@ -164,6 +227,10 @@ class LeakyReLU(Activation):
 
     def derivative(self, x: tf.Tensor) -> tf.Tensor:
         return tf.where(x > 0, tf.ones_like(x), tf.constant(self.slope, x.dtype))
+
+    def stock(self, x: tf.Tensor) -> tf.Tensor:
+        # The operation keeps its slope as a float32.
+        return self.value(x) if x.dtype == tf.float64 else keras.activations.leaky_relu(x, self.slope)
 
 
 @builtin("sine")
@@ -206,6 +273,8 @@ class Chebyshev3(Activation):
 class Mish(Activation):
     """x * tanh(softplus(x))."""
 
+    keras_name = "mish"
+
     def value(self, x: tf.Tensor) -> tf.Tensor:
         _, n = self._powers(x)
         return tf.where(x < 20, x * (n / (n + 2)), x)
@@ -224,8 +293,10 @@ class Mish(Activation):
 class Softplus(Activation):
     """log(1 + exp(x))."""
 
+    keras_name = "softplus"
+
     def value(self, x: tf.Tensor) -> tf.Tensor:
-        return tf.maximum(x, 0) + log1p_to_1(tf.exp(-tf.abs(x)))
+        return tf.nn.relu(x) + log1p_to_1(tf.exp(_minus_abs(x)))
 
     def derivative(self, x: tf.Tensor) -> tf.Tensor:
         return tf.sigmoid(x)
@@ -236,18 +307,73 @@ class SquaredReLU(Activation):
     """max(x, 0)**2."""
 
     def value(self, x: tf.Tensor) -> tf.Tensor:
-        return tf.square(tf.maximum(x, 0))
+        return tf.square(tf.nn.relu(x))
 
     def derivative(self, x: tf.Tensor) -> tf.Tensor:
-        return 2 * tf.maximum(x, 0)
+        return 2 * tf.nn.relu(x)
 
 
 @builtin("hard_swish")
 class HardSwish(Activation):
     """0 up to -3, x from 3 on, and x * (x + 3) / 6 between."""
 
+    keras_name = "hard_silu"
+
     def value(self, x: tf.Tensor) -> tf.Tensor:
-        return tf.where(x >= 3, x, x * (tf.maximum(x + 3, 0) / 6))
+        return tf.where(x >= 3, x, x * (tf.nn.relu(x + 3) / 6))
 
     def derivative(self, x: tf.Tensor) -> tf.Tensor:
         return tf.where(tf.abs(x) < 3, (2 * x + 3) / 6, tf.cast(x > 0, x.dtype))
+
+
+@builtin("hard_sigmoid")
+class HardSigmoid(Activation):
+    """0 up to -3, 1 from 3 on, and (x + 3) / 6 between, from "Searching for MobileNetV3"."""
+
+    keras_name = "hard_sigmoid"
+
+    def value(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.nn.relu6(x + 3) / 6
+
+    def derivative(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.cast(tf.abs(x) < 3, x.dtype) / 6
+
+
+@builtin("relu6")
+class ReLU6(Activation):
+    """min(max(x, 0), 6)."""
+
+    keras_name = "relu6"
+
+    def value(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.nn.relu6(x)
+
+    def derivative(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.cast((x > 0) & (x < 6), x.dtype)
+
+
+@builtin("softsign")
+class Softsign(Activation):
+    """x / (1 + |x|)."""
+
+    keras_name = "softsign"
+    branches = False
+
+    def value(self, x: tf.Tensor) -> tf.Tensor:
+        return x / (1 + tf.abs(x))
+
+    def derivative(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.square(1 / (1 + tf.abs(x)))
+
+
+@builtin("identity")
+class Identity(Activation):
+    """x. It shows what a network can do with no nonlinearity."""
+
+    keras_name = "linear"
+
+    def value(self, x: tf.Tensor) -> tf.Tensor:
+        return x
+
+    def derivative(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.ones_like(x)

@@ -1,27 +1,28 @@
 """Activations by name: the built-in ones and the user's own, in one table."""
 
-import inspect
 import pickle
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import cloudpickle
 import keras
 
-from actlib.errors import UserError, unknown
-from actlib.rows import parse_activation
+from actlib.errors import NeedsFeedForward, UserError, unknown
+from actlib.rows import activation_name, parse_activation
 
-from .base import Activation
+from .base import KERAS_OPTIONS, Activation, option_names
 
 Layer = TypeVar("Layer", bound=type[Activation])
 Factory = Callable[..., Activation]
-KERAS_OPTIONS = ("name", "dtype", "trainable")
+# The gated units of "GLU Variants Improve Transformer", and the activation on each one's gate.
+GATES = {"glu": "sigmoid", "reglu": "relu", "geglu": "gelu", "swiglu": "swish"}
 
 
 @dataclass(frozen=True)
 class Entry:
     factory: Factory
+    options: Sequence[str]
     is_builtin: bool = False
 
 
@@ -54,7 +55,8 @@ def builtin(name: str) -> Callable[[Layer], Layer]:
     """Give a layer class its name, and make it known to Keras's loader."""
 
     def add(layer: Layer) -> Layer:
-        REGISTRY[name] = Entry(keras.saving.register_keras_serializable("actlib")(layer), is_builtin=True)
+        keras.saving.register_keras_serializable("actlib")(layer)
+        REGISTRY[name] = Entry(layer, option_names(layer), is_builtin=True)
         return layer
 
     return add
@@ -67,7 +69,9 @@ def names() -> list[str]:
 
 def is_builtin(name: str) -> bool:
     """Whether the name has actlib's meaning. It has not once the user has registered it."""
-    name, _ = parse_activation(name)
+    name, options = parse_activation(name)
+    if gate := gate_of(name, options):
+        return is_builtin(gate[0])
     return name in REGISTRY and REGISTRY[name].is_builtin
 
 
@@ -82,14 +86,27 @@ def adopt(registered: Mapping[str, Any]) -> None:
     REGISTRY.update(registered)
 
 
-def known(name: str) -> Factory:
-    """What makes the layers of this name."""
+def known(name: str) -> Entry:
     if name not in REGISTRY:
-        raise unknown("activation", name, REGISTRY)
+        raise UserError(f"{unknown('activation', name, REGISTRY)} The gated ones are {', '.join(GATES)}, gated(NAME).")
     entry = REGISTRY[name]
     if isinstance(entry, Parcel):
         entry = REGISTRY[name] = entry.open(name)
-    return entry.factory
+    return entry
+
+
+def gate_of(name: str, options: Mapping[str, Any]) -> tuple[str, dict[str, Any]] | None:
+    """The name and options of the activation on a gated unit's gate, or None if `name` is not a gated unit."""
+    if name in REGISTRY or name not in (*GATES, "gated"):
+        return None
+    if name in GATES:
+        return GATES[name], dict(options)
+    if not options.get("of") or not isinstance(options["of"], str):
+        raise UserError("Say which activation is on the gate, as in gated(mish).")
+    gate, written = parse_activation(options["of"])
+    if gate_of(gate, written):
+        raise UserError(f"{options['of']} is gated already, so it cannot be on a gate.")
+    return gate, written | {key: value for key, value in options.items() if key != "of"}
 
 
 def get(activation: str, /, **options: Any) -> Activation:
@@ -98,32 +115,14 @@ def get(activation: str, /, **options: Any) -> Activation:
     `options` are its own (`alpha`) or any Keras layer's (`name`, `dtype`).
     """
     name, written = parse_activation(activation)
-    factory, options = known(name), written | options
-    allowed = {*inspect.signature(factory).parameters, *KERAS_OPTIONS} - {"kwargs"}
+    options = written | options
+    if gate_of(name, options):
+        raise NeedsFeedForward(
+            f"{activation_name(name, options if name == 'gated' else {})} is a gated unit, which changes a layer's "
+            "width. In place of Dense(256), activation(), Dense(64), write activation.feed_forward(256, 64)."
+        )
+    entry = known(name)
+    allowed = {*entry.options, *KERAS_OPTIONS}
     if wrong := sorted(options.keys() - allowed):
         raise UserError(f"{name} has no option {wrong[0]!r}. Choose from: {', '.join(sorted(allowed))}.")
-    return factory(**options)
-
-
-class Maker:
-    """The `activation` that a `build` function gets. Each call makes a new layer."""
-
-    def __init__(self, activation: str, /, **options: Any) -> None:
-        self.name, written = parse_activation(activation)
-        self.options = written | options
-        self.made = 0
-        """The number of layers made so far."""
-        get(self.name, **{"name": "trial", **self.options})
-
-    def __call__(self, *inputs: Any, **options: Any) -> Activation:
-        if inputs:
-            raise UserError("`activation` makes a layer, so call it first: Dense(64, activation=activation()).")
-        # Names are the same for every activation, so that TensorBoard draws all rows' first one in one chart.
-        layer = get(self.name, **{"name": f"activation{self.made + 1}", **self.options, **options})
-        self.made += 1
-        return layer
-
-
-def maker(activation: str, /, **options: Any) -> Maker:
-    """A `Maker` of this activation. Its name and options are checked at once."""
-    return Maker(activation, **options)
+    return entry.factory(**options)

@@ -30,6 +30,6 @@ def activations(text: str | None) -> tuple[list[str], list[Callable[[], None]]]:
 
 
 def _register(file: Path, name: str) -> None:
-    from actlib.activations.custom import register_file
+    from actlib.activations.registering import register_file
 
     register_file(file, name)

@@ -5,12 +5,17 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from actlib.activations.tracing import is_exporting
+
 from .fourier import TILE, convolve
 
 
 @keras.saving.register_keras_serializable("actlib")
 class FourierConv2D(keras.layers.Conv2D):
-    """A `Conv2D` that goes through the Fourier domain where that is faster: large kernels, on a CPU, in float32."""
+    """A `Conv2D` that goes through the Fourier domain where that is faster: large kernels, on a CPU, in float32.
+
+    An exported model gets the plain convolution, which other runtimes know how to quantise.
+    """
 
     def convolution_op(self, inputs: tf.Tensor, kernel: keras.Variable) -> tf.Tensor:
         size, sides = self.kernel_size[0], inputs.shape[1:3]
@@ -18,7 +23,8 @@ class FourierConv2D(keras.layers.Conv2D):
         square = self.kernel_size == (size, size) and size % 2 and self.data_format == "channels_last"
         # The transforms cost the same for few channels, and more per pixel as the image grows.
         pays = size >= 5 and kernel.shape[2] >= 16 and all(side and 2 * TILE <= side <= 6 * TILE for side in sides)
-        if plain and square and pays and inputs.dtype == tf.float32 and not tf.config.get_visible_devices("GPU"):
+        on_cpu = inputs.dtype == tf.float32 and not tf.config.get_visible_devices("GPU")
+        if plain and square and pays and on_cpu and not is_exporting():
             return convolve(inputs, tf.convert_to_tensor(kernel))
         return super().convolution_op(inputs, kernel)
 

@@ -1,5 +1,9 @@
 """What must hold for every registered activation. A new one needs a line in REFERENCES."""
 
+import contextlib
+import io
+import re
+
 import keras
 import mpmath as mp
 import numpy as np
@@ -20,6 +24,11 @@ def polynomial(x, coefficients):
     return sum(c * x**k for k, c in enumerate(coefficients))
 
 
+def xielu(x, t):
+    alpha_p, alpha_n = mp.log1p(mp.exp(t[0])), 0.5 + mp.log1p(mp.exp(t[1]))
+    return alpha_p * x**2 + x / 2 if x > 0 else alpha_n * mp.expm1(x) - alpha_n * x + x / 2
+
+
 REFERENCES = {
     "relu": lambda x, t: max(x, 0),
     "elu": lambda x, t: x if x > 0 else mp.expm1(x),
@@ -38,18 +47,34 @@ REFERENCES = {
     "softplus": lambda x, t: mp.log1p(mp.exp(x)),
     "squared_relu": lambda x, t: max(x, 0) ** 2,
     "hard_swish": lambda x, t: x * min(max(x + 3, 0), 6) / 6,
+    "silu": lambda x, t: x * logistic(x),
+    "identity": lambda x, t: x,
+    "relu6": lambda x, t: min(max(x, 0), 6),
+    "celu": lambda x, t: max(0, x) + min(0, mp.expm1(x)),
+    "softsign": lambda x, t: x / (1 + abs(x)),
+    "hard_sigmoid": lambda x, t: min(max(x + 3, 0), 6) / 6,
+    "snake": lambda x, t: x + mp.sin(t[0] * x) ** 2 / t[0],
+    "xielu": xielu,
+    "own": lambda x, t: x * mp.tanh(t[0] * x),
+    "rational": lambda x, t: polynomial(x, t[:6]) / (1 + abs(polynomial(x, [0, *t[6:]]))),
     "prelu": lambda x, t: x if x > 0 else t[0] * x,
     "poly2": polynomial,
     "poly3": polynomial,
     "neg_pos_poly": lambda x, t: polynomial(x, t[:4] if x < 0 else t[4:]),
 }
-NAMES = [*actlib.names(), "gelu exact"]
-LEARNT = ["prelu", "poly2", "poly3", "neg_pos_poly"]
+BUILT_IN = [*actlib.names(), "gelu exact"]
+NAMES = [*BUILT_IN, "own"]
+LEARNT = ["prelu", "poly2", "poly3", "neg_pos_poly", "snake", "xielu", "rational", "own"]
+IN_KERAS = ["relu", "elu", "selu", "gelu exact", "tanh", "sigmoid", "swish", "silu", "mish", "softplus", "hard_swish"]
+IN_KERAS += ["relu6", "celu", "softsign", "hard_sigmoid"]
 POINTS = np.concatenate([np.random.default_rng(0).uniform(-6, 6, 26), [-30.5, -1e-3, 1e-3, 12.25, 30.5, 2.5]])
 every = pytest.mark.parametrize("name", NAMES)
+both_ways = pytest.mark.usefixtures("either_way")
 
 
 def make(name, moved=True, **options):
+    if name == "own":
+        actlib.register(name, lambda x, a: x * tf.tanh(a * x), parameters={"a": 1.0})
     layer = actlib.GELU(approximate=False, **options) if name == "gelu exact" else actlib.get(name, **options)
     for weight in layer.weights if moved else []:
         weight.assign(np.random.default_rng(1).integers(1, 8, weight.shape) / 8)
@@ -74,17 +99,70 @@ def forward_and_back(layer, x):
     return y, *tape.gradient(y, [x, *layer.trainable_weights])
 
 
+def in_graph(function):
+    return tf.function(lambda x: function(x), autograph=False)
+
+
+def reverse(function):
+    def derivative(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = function(x)
+        return tf.convert_to_tensor(tape.gradient(y, x, unconnected_gradients="zero"))
+
+    return derivative
+
+
+def forward(function):
+    def derivative(x):
+        with tf.autodiff.ForwardAccumulator(x, tf.ones_like(x)) as accumulator:
+            y = function(x)
+        return accumulator.jvp(y, unconnected_gradients="zero")
+
+    return derivative
+
+
+def jacobian(function):
+    def diagonal(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = function(x)
+        return tf.linalg.diag_part(tape.jacobian(y, x))
+
+    return diagonal
+
+
+def vectorized(function):
+    return lambda x: tf.vectorized_map(function, x[:, None])[:, 0]
+
+
+# The order of the derivative that each gives, and how it is made from a function.
+TRANSFORMS = {
+    "forward in a graph": (1, lambda f: in_graph(forward(f))),
+    "forward around a graph": (1, lambda f: forward(in_graph(f))),
+    "reverse around a graph": (1, lambda f: reverse(in_graph(f))),
+    "jacobian": (1, jacobian),
+    "reverse around vectorized_map": (1, lambda f: in_graph(reverse(vectorized(f)))),
+    "recomputed": (1, lambda f: in_graph(reverse(tf.recompute_grad(lambda x: f(x))))),
+    "forward over reverse": (2, lambda f: in_graph(forward(reverse(f)))),
+    "forward over forward": (2, lambda f: forward(forward(f))),
+}
+
+
 @every
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float64", 1e-12), ("float32", 3e-6)])
+@both_ways
 def test_value_and_gradient_match_mpmath(name, dtype, tolerance):
     layer, x = make(name, dtype=dtype), POINTS.astype(dtype)
     y, slope, *_ = forward_and_back(layer, tf.constant(x))
     np.testing.assert_allclose(y, exact(name, layer, x), tolerance, tolerance)
     np.testing.assert_allclose(slope, exact(name, layer, x, 1), tolerance, tolerance)
+    np.testing.assert_allclose(in_graph(layer)(x), y, tolerance, tolerance)
     assert actlib.check_gradients(layer) < 1e-6
 
 
 @every
+@both_ways
 def test_second_derivatives_match_mpmath(name):
     layer, x = make(name, dtype="float64"), tf.constant(POINTS)
     with tf.GradientTape() as outer:
@@ -95,20 +173,50 @@ def test_second_derivatives_match_mpmath(name):
 
 
 @every
+def test_tensorflows_transforms_give_the_true_derivatives(name, compiled):
+    layer, points = make(name), POINTS[:8].astype("float32")
+    if np.isclose(*exact(name, layer, [-1e-20, 1e-20], 1)):
+        points[0] = 0  # Where the pieces of a smooth function meet, autodiff of a careless formula is wrong.
+    layer(points)
+    for transform, (order, apply) in TRANSFORMS.items():
+        kept = slice(order - 1, None)
+        found = apply(layer)(tf.constant(points))[kept]
+        np.testing.assert_allclose(found, exact(name, layer, points[kept], order), 2e-4, 2e-5, err_msg=transform)
+
+
+@pytest.mark.parametrize("name", ["gelu", "prelu"])
+@pytest.mark.parametrize(
+    "flow",
+    [
+        lambda f, x: tf.cond(tf.size(x) > 0, lambda: f(x), lambda: x),
+        lambda f, x: tf.map_fn(f, x[:, None])[:, 0],
+    ],
+)
+def test_gradients_pass_through_control_flow(name, flow, compiled):
+    layer, x = make(name), POINTS.astype("float32")
+    slope = tf.function(reverse(lambda x: flow(layer, x)), [tf.TensorSpec([None])], autograph=False)
+    np.testing.assert_allclose(slope(x), exact(name, layer, x, 1), 1e-5, 1e-5)
+
+
+@every
+@both_ways
 def test_huge_inputs_are_right_wherever_the_truth_fits_and_nan_stays_nan(name):
     layer, huge = make(name, moved=False), np.array([-1e30, -1e15, -1000, -100, 100, 1000, 1e15, 1e30], "float32")
-    if name == "sine":
+    if name in ("sine", "snake"):
         huge = huge[2:6]
-    results = forward_and_back(layer, tf.constant(np.resize(np.append(huge, np.nan), len(POINTS)), "float32"))
+    x = tf.constant(np.resize(np.append(huge, np.nan), len(POINTS)), "float32")
+    results = forward_and_back(layer, x)
     for order in (0, 1):
         truth, found = exact(name, layer, huge, order), results[order].numpy()
         fits = np.abs(truth) < 3e38
         np.testing.assert_allclose(found[: len(huge)][fits], truth[fits], 1e-5, 1e-6)
         assert np.isnan(found[len(huge)])
+    np.testing.assert_allclose(in_graph(layer)(x), results[0], 1e-5, 1e-6)
 
 
 @every
 @pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
+@both_ways
 def test_half_precision_gives_the_policys_dtype_and_float32_parameters(name, policy):
     layer = make(name, moved=False, dtype=policy)
     x = tf.cast(np.append(POINTS[:26], [-60, 60]), layer.compute_dtype)  # 60**3 is past float16.
@@ -138,6 +246,7 @@ def test_any_rank_an_empty_batch_and_masks_pass_through(name):
 
 @pytest.mark.parametrize("name", LEARNT)
 @pytest.mark.parametrize("mode", ["eager", "graph", "xla", "fit"])
+@both_ways
 def test_learnt_parameters_get_the_right_gradient(name, mode):
     layer, points = make(name), np.resize(POINTS[:26], 37).astype("float32")  # 37 rows are padded.
     start = theta(layer)
@@ -161,6 +270,7 @@ def test_learnt_parameters_get_the_right_gradient(name, mode):
 
 
 @pytest.mark.parametrize("name", LEARNT)
+@both_ways
 def test_a_frozen_activation_learns_nothing_but_passes_gradients_on(name):
     layer, x = make(name, trainable=False), tf.constant(POINTS, "float32")
     with tf.GradientTape() as tape:
@@ -169,9 +279,7 @@ def test_a_frozen_activation_learns_nothing_but_passes_gradients_on(name):
     np.testing.assert_allclose(forward_and_back(layer, x)[1], exact(name, layer, x, 1), 1e-5, 1e-5)
 
 
-@pytest.mark.parametrize(
-    "name", ["relu", "elu", "selu", "gelu exact", "tanh", "sigmoid", "swish", "mish", "softplus", "hard_swish"]
-)
+@pytest.mark.parametrize("name", IN_KERAS)
 def test_agrees_with_stock_keras(name):
     stock, x = keras.layers.Activation(name.split()[0]), tf.constant(POINTS, "float32")
     np.testing.assert_allclose(forward_and_back(make(name), x), forward_and_back(stock, x), 1e-5, 2e-6)
@@ -181,7 +289,7 @@ def test_agrees_with_stock_keras(name):
 def zoo():
     """A model with every activation, as a layer and as an argument; an input; and its output."""
     inputs = keras.Input((4,))
-    layers = [make(name) for name in NAMES] + [keras.layers.Dense(4, make(name)) for name in NAMES]
+    layers = [make(name) for name in BUILT_IN] + [keras.layers.Dense(4, make(name)) for name in BUILT_IN]
     layers += [actlib.ISRLU(alpha=2.5), actlib.PReLU(0.1, per_channel=True), actlib.LeakyReLU(3)]
     model = keras.Model(inputs, keras.layers.Concatenate()([layer(inputs) for layer in layers]))
     x = POINTS[:24].reshape(6, 4).astype("float32")
@@ -197,12 +305,67 @@ def test_a_saved_model_reloads_in_a_new_process(zoo, tmp_path, python):
     np.testing.assert_allclose(np.load(tmp_path / "y.npy"), y, 1e-6)
 
 
+def test_a_stock_copy_gives_the_same_outputs_where_actlib_cannot_be_imported(zoo, tmp_path, python):
+    model, x, y = zoo
+    actlib.to_keras(model).save(tmp_path / "zoo.keras")
+    np.save(tmp_path / "x.npy", x)
+    code = """
+import sys
+sys.modules["actlib"] = None
+import keras, numpy as np
+np.save("y", keras.saving.load_model("zoo.keras")(np.load("x.npy")))
+"""
+    python("-c", code, cwd=tmp_path)
+    np.testing.assert_allclose(np.load(tmp_path / "y.npy"), y, 1e-5, 1e-5)
+
+
 def test_saved_model_and_tflite_exports_give_the_same_outputs(zoo, tmp_path):
     model, x, y = zoo
     model.export(tmp_path / "zoo", verbose=False)
     loaded = tf.saved_model.load(tmp_path / "zoo")
     np.testing.assert_allclose(loaded.serve(x), y, 1e-5, 1e-5)
+    np.testing.assert_allclose(reverse(loaded.serve)(tf.constant(x)), reverse(model)(tf.constant(x)), 1e-4, 1e-4)
+    saved = (tmp_path / "zoo/saved_model.pb").read_bytes()
+    assert [word for word in (b"PadV2", b"FloorMod", b"XlaMustCompile") if word in saved] == []
     lite = tf.lite.Interpreter(model_content=tf.lite.TFLiteConverter.from_saved_model(str(tmp_path / "zoo")).convert())
     runner = lite.get_signature_runner()
     (found,) = runner(**dict.fromkeys(runner.get_input_details(), x)).values()
     np.testing.assert_allclose(found, y, 1e-4, 1e-4)
+
+
+def in_tflite(functions, int8):
+    """Converts the functions side by side. Gives the operations, and each one's largest error over its range."""
+    x = np.linspace(-3, 3, 200, dtype="float32")[None]
+    side_by_side = tf.function(lambda **inputs: {key: functions[key](x) for key, x in inputs.items()}, autograph=False)
+    module = tf.Module()
+    module.weights = [weight.value for each in functions.values() for weight in getattr(each, "weights", [])]
+    traced = side_by_side.get_concrete_function(**{key: tf.TensorSpec([None, 200], name=key) for key in functions})
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([traced], module)
+    if int8:
+        converter.optimizations = [tf.lite.Optimize.DEFAULT]
+        converter.representative_dataset = lambda: [dict.fromkeys(functions, x)]
+        converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
+    content = converter.convert()
+    found = tf.lite.Interpreter(model_content=content).get_signature_runner()(**dict.fromkeys(functions, x))
+    with contextlib.redirect_stdout(io.StringIO()) as listing:
+        tf.lite.experimental.Analyzer.analyze(model_content=content)
+    truth = {key: function(tf.constant(x)).numpy() for key, function in functions.items()}
+    errors = {key: np.abs(found[key] - y).max() / np.ptp(y) for key, y in truth.items()}
+    return sorted(re.findall(r"Op#\d+ (\w+)", listing.getvalue())), errors
+
+
+def test_tflite_gets_keras_own_operations():
+    names = [name for name in IN_KERAS if name != "celu"]  # Ours is one ELU, and Keras's is four operations.
+    ours = {name.split()[0]: make(name) for name in names} | {"prelu": make("prelu", per_channel=True)}
+    theirs = {key: keras.activations.get(key) for key in ours if key != "prelu"} | {"prelu": keras.layers.PReLU("ones")}
+    for functions in (ours, theirs):
+        functions["prelu"].build((None, 200))
+    operations = in_tflite(ours, int8=False)[0]
+    assert {"GELU", "HARD_SWISH", "PRELU"} <= set(operations)
+    assert operations == in_tflite(theirs, int8=False)[0]
+
+
+def test_in_int8_every_activation_loses_what_keras_own_does_or_a_few_percent():
+    _, ours = in_tflite({name.replace(" ", "_"): make(name, moved=False) for name in BUILT_IN}, int8=True)
+    _, theirs = in_tflite({name: keras.activations.get(name) for name in IN_KERAS if " " not in name}, int8=True)
+    assert {name: error for name, error in ours.items() if error > max(0.04, 1.1 * theirs.get(name, 0))} == {}
