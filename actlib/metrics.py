@@ -73,10 +73,7 @@ ACCURACIES = [
     *Metric.of_splits("accuracy", True, percent=True),
     Metric("class_accuracy", "Class mean %", "class accuracy", ".2f", True),
 ]
-<<<<<<< HEAD
 EVA_LOSS, EVA_ACCURACY = LOSSES[1], ACCURACIES[1]
-=======
->>>>>>> report
 TEXT_SCORES = [
     *(Metric(f"bleu{n}", f"BLEU-{n}", f"BLEU-{n}", ".4f", True) for n in range(1, 5)),
     *(

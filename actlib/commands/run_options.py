@@ -18,7 +18,9 @@ def seeds(text: str) -> list[int]:
 
 
 def dispatch(options: Namespace) -> Dispatch:
-    return Dispatch(jobs=options.jobs, shard=_shard(options.shard), slurm=_slurm(options.slurm), dry_run=options.dry_run)
+    return Dispatch(
+        jobs=options.jobs, shard=_shard(options.shard), slurm=_slurm(options.slurm), dry_run=options.dry_run
+    )
 
 
 def _shard(text: str) -> tuple[int, int]:

@@ -1,12 +1,14 @@
 """The Transformer encoder that turns each word's EEG into an input embedding for BART."""
 
-from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 from keras import layers
+
+from actlib.activations import Maker
 
 from .attention import Packing, attend, split_heads
 
@@ -18,7 +20,7 @@ class EncoderLayer(keras.Layer):
 
     def __init__(
         self,
-        activation: keras.Layer,
+        activation: Maker,
         width: int,
         heads: int,
         feed_forward: int,
@@ -32,9 +34,14 @@ class EncoderLayer(keras.Layer):
         # PyTorch's attention starts its input projection with Glorot's weights, and both projections with no bias.
         self.project = layers.Dense(3 * width, name="project")
         self.mix = _linear(width, width, init, "mix", zero_bias=True)
-        self.expand = _linear(width, feed_forward, init, "expand")
-        self.nonlinearity = activation
-        self.contract = _linear(feed_forward, width, init, "contract")
+        if activation.gated:  # The pair takes the place of the first layer and its activation, at as many weights.
+            self.expand = layers.Identity(name="expand")
+            self.nonlinearity = activation.feed_forward(feed_forward, name="gate", **_start(width, init, activation))
+        else:
+            self.expand = layers.Dense(feed_forward, name="expand", **_start(width, init, activation))
+            self.nonlinearity = activation()
+        hidden = self.nonlinearity.compute_output_shape(self.expand.compute_output_shape((None, width)))[-1]
+        self.contract = layers.Dense(width, name="contract", **_start(hidden, init, activation))
         self.norms = [layers.LayerNormalization(epsilon=EPSILON, name=f"norm{number}") for number in (1, 2)]
         self.dropout = layers.Dropout(dropout)
 
@@ -42,9 +49,10 @@ class EncoderLayer(keras.Layer):
         for layer in (self.project, self.mix, self.expand, *self.norms):
             layer.build(shape)
         # An activation with a weight for each channel must have it before the learner lists what to train.
-        for layer in (self.nonlinearity, self.contract):
-            if not layer.built:
-                layer.build((None, self.expand.units))
+        shape = self.expand.compute_output_shape(shape)
+        if not self.nonlinearity.built:
+            self.nonlinearity.build(shape)
+        self.contract.build(self.nonlinearity.compute_output_shape(shape))
 
     def call(self, x: tf.Tensor, real: tf.Tensor, training: bool = False) -> tf.Tensor:
         """`x` is [tokens, width], and `real` the mask of the padded batch that they were packed from."""
@@ -67,7 +75,7 @@ class EegEncoder(keras.Layer):
 
     def __init__(
         self,
-        activation: Callable[[], keras.Layer],
+        activation: Maker,
         out_width: int,
         *,
         electrodes: int = 105,
@@ -80,17 +88,18 @@ class EegEncoder(keras.Layer):
         positions: bool = False,
         init: str = "pytorch",
     ) -> None:
-        """`init` is "pytorch", or "glorot" for Keras's starting weights, drawn anew for each layer."""
+        """`init` is "pytorch"; "matched", which suits the feed-forward weights to the activation; or "glorot" for
+        Keras's starting weights, drawn anew for each layer."""
         super().__init__(name="encoder")
         self.positions = positions
         self.lift = _linear(electrodes, width, init, "lift")  # 105 divides by neither 6 heads nor 8.
         self.stack = [
-            EncoderLayer(activation(), width, heads, feed_forward, dropout, norm_first, f"layer{number}", init)
+            EncoderLayer(activation, width, heads, feed_forward, dropout, norm_first, f"layer{number}", init)
             for number in range(1, depth + 1)
         ]
         self.to_bart = _linear(width, out_width, init, "to_bart")
         self.build((None, None, electrodes))
-        if init == "pytorch":  # Its `TransformerEncoder` is made of copies of one layer.
+        if init != "glorot":  # Its `TransformerEncoder` is made of copies of one layer.
             for layer in self.stack[1:]:
                 layer.set_weights(self.stack[0].get_weights())
 
@@ -110,12 +119,18 @@ class EegEncoder(keras.Layer):
 
 
 def _linear(inputs: int, outputs: int, init: str, name: str, zero_bias: bool = False) -> layers.Dense:
-    """Under "pytorch", it starts as `torch.nn.Linear` does: weights and biases are uniform within 1 / sqrt(inputs)."""
+    return layers.Dense(outputs, name=name, **_start(inputs, init, zero_bias=zero_bias))
+
+
+def _start(inputs: int, init: str, activation: Maker | None = None, zero_bias: bool = False) -> dict[str, Any]:
+    """`torch.nn.Linear` starts with weights and biases that are uniform within 1 / sqrt(inputs)."""
     if init == "glorot":
-        return layers.Dense(outputs, name=name)
+        return {}
+    if init == "matched" and activation:
+        return {"kernel_initializer": activation.initializer()}
     uniform = partial(keras.initializers.RandomUniform, -(inputs**-0.5), inputs**-0.5)
     bias = "zeros" if zero_bias else uniform()
-    return layers.Dense(outputs, kernel_initializer=uniform(), bias_initializer=bias, name=name)
+    return {"kernel_initializer": uniform(), "bias_initializer": bias}
 
 
 def _sinusoids(positions: tf.Tensor, width: int) -> tf.Tensor:

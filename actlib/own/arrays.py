@@ -20,7 +20,7 @@ def checked(data: Any, name: str) -> Arrays:
     """`(x, y)` or `(x, y, sample_weight)` as NumPy arrays, if they can be trained on. y may be text."""
     if not isinstance(data, tuple | list) or len(data) not in (2, 3):
         raise UserError(
-            f"{name} must be (x, y) or (x, y, sample_weight), a tf.data.Dataset of those, or a function that returns one."
+            f"{name} must be (x, y) or (x, y, sample_weight), a tf.data.Dataset of those, or a function giving one."
         )
     given = {title: part for title, part in zip(("x", "y", "sample_weight"), data, strict=False) if part is not None}
     if not given.keys() >= {"x", "y"}:

@@ -38,7 +38,10 @@ def code_fingerprint(thing: Any, opaque: str | None = None) -> str:
             return sorted(str(plain(item)) for item in thing)
         if isinstance(thing, ModuleType):
             used = {} if _is_installed(thing) else vars(thing)
-            return [thing.__name__, [plain(used[name], names) for name in names if name in used and used[name] is not thing]]
+            return [
+                thing.__name__,
+                [plain(used[name], names) for name in names if name in used and used[name] is not thing],
+            ]
         if id(thing) in seen:
             return seen[id(thing)][0]
         seen[id(thing)] = len(seen), thing  # Held, so that its id is not given to another.
@@ -51,7 +54,7 @@ def code_fingerprint(thing: Any, opaque: str | None = None) -> str:
             return [thing.co_code.hex(), plain(thing.co_consts), thing.co_names]
         if isinstance(thing, FunctionType):
             held = [cell.cell_contents for cell in thing.__closure__ or ()]
-            if _is_installed(sys.modules.get(thing.__globals__.get("__name__"))):
+            if _is_installed(sys.modules.get(thing.__globals__.get("__name__", ""))):
                 return [thing.__module__, thing.__qualname__, plain(vars(thing).get("__wrapped__"))]
             names = _names(thing.__code__)
             held += [thing.__globals__[name] for name in names if name in thing.__globals__]

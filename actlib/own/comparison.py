@@ -161,8 +161,9 @@ def own_task(
     if class_weight is not None:
         if len(labels.outputs) > 1:
             raise UserError("class_weight is for a model with one output. Give sample weights as data's third part.")
-        labels = dataclasses.replace(labels, class_weights=class_weights(class_weight, labels.outputs[0], targets[0]))
-        weighting = {"class_weight": ", ".join(f"{weight:.4g}" for weight in labels.class_weights[:12])}
+        weights = class_weights(class_weight, labels.outputs[0], targets[0])
+        labels = dataclasses.replace(labels, class_weights=weights)
+        weighting = {"class_weight": ", ".join(f"{weight:.4g}" for weight in weights[:12])}
         decisions = dataclasses.replace(decisions, described={**decisions.described, **weighting})
     has_guess = all(output.is_matched for output in labels.outputs)
     identity = fingerprint(examples.fingerprint, labels.class_weights)

@@ -128,6 +128,8 @@ def _joined(targets: list[Any]) -> Any:
     def join(*parts: np.ndarray) -> np.ndarray:
         shape = parts[-1].shape[1:]
         lines = [-(-part.size // int(np.prod(shape))) for part in parts]
-        return np.concatenate([p if p.shape[1:] == shape else np.resize(p, (n, *shape)) for p, n in zip(parts, lines, strict=True)])
+        return np.concatenate(
+            [p if p.shape[1:] == shape else np.resize(p, (n, *shape)) for p, n in zip(parts, lines, strict=True)]
+        )
 
     return tf.nest.map_structure(join, *targets)

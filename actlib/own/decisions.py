@@ -87,7 +87,9 @@ def make_decisions(
     batch = tf.nest.map_structure(tf.constant, labels.encoded(*sample.parts))
 
     metric = given.get("metric")
-    objective = Objective(outputs, adds_loss, adds_metric=metric is not None and not _is_logged(metric, model, names, given))
+    objective = Objective(
+        outputs, adds_loss, adds_metric=metric is not None and not _is_logged(metric, model, names, given)
+    )
     metrics = objective.compile(model, raw, given)
     try:
         logs = list(model.test_step(batch))
@@ -98,14 +100,18 @@ def make_decisions(
     score = _score(logs, [key for key in compiled if key in logs], metric, objective, len(names))
 
     directions = dict.fromkeys(logs) | {key: False for key in ["loss", *(f"{n}_loss" for n in names)] if key in logs}
-    directions |= {key: way for key, way in _directions(model, batch, raw, labels).items() if key in compiled and key in logs}
+    directions |= {
+        key: way for key, way in _directions(model, batch, raw, labels).items() if key in compiled and key in logs
+    }
     if higher_is_better is not None:
         directions[score] = higher_is_better
     if directions[score] is None:
         raise UserError(f"Say which way the metric {score} is better: higher_is_better=True or False.")
     used = [output.default_loss for output in outputs] if adds_loss else losses
     described = {
-        "output": "; ".join(f"{name}: {o}" if len(names) > 1 else str(o) for name, o in zip(names, outputs, strict=True)),
+        "output": "; ".join(
+            f"{name}: {o}" if len(names) > 1 else str(o) for name, o in zip(names, outputs, strict=True)
+        ),
         "loss": "the model's own" if has_own_loss else ", ".join(_loss_name(loss) for loss in used if loss is not None),
         "metric": f"{score} ({'higher' if directions[score] else 'lower'} is better)",
         "optimizer": type(getattr(model.optimizer, "inner_optimizer", model.optimizer)).__name__,
@@ -115,7 +121,7 @@ def make_decisions(
 
 
 def class_weights(given: Any, output: Output, y: np.ndarray) -> np.ndarray:
-    """A weight for each class, from `class_weight=`: "balanced", or a dict by label. `y` is the encoded training one."""
+    """A weight for each class, from "balanced" or a dict by label. `y` has the encoded training targets."""
     if output.kind == "values" or (output.kind == "binary" and output.range.width > 1):
         raise UserError("class_weight needs one class for each example. Give sample weights as data's third part.")
     count = 2 if output.kind == "binary" else output.range.width
@@ -138,7 +144,9 @@ def class_weights(given: Any, output: Output, y: np.ndarray) -> np.ndarray:
 def _class_numbers(output: Output, y: Any) -> tf.Tensor:
     if output.kind == "one-hot":
         return tf.argmax(y, -1, tf.int32)
-    numbers = tf.cast(tf.round(tf.cast(y[..., 0] if len(y.shape) > 1 and y.shape[-1] == 1 else y, tf.float32)), tf.int32)
+    numbers = tf.cast(
+        tf.round(tf.cast(y[..., 0] if len(y.shape) > 1 and y.shape[-1] == 1 else y, tf.float32)), tf.int32
+    )
     return numbers if output.ignored is None else tf.where(numbers == output.ignored, 0, numbers)
 
 
@@ -206,7 +214,9 @@ def _score(logs: list[str], compiled: list[str], metric: Any, objective: Objecti
     else:
         score = next(iter(compiled), "loss" if metric is None else metric if isinstance(metric, str) else None)
     if score not in logs:
-        raise UserError(f"Say which figure ranks the rows, as in metric={logs[-1]!r}. The model reports {', '.join(logs)}.")
+        raise UserError(
+            f"Say which figure ranks the rows, as in metric={logs[-1]!r}. The model reports {', '.join(logs)}."
+        )
     return score
 
 

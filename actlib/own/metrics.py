@@ -25,7 +25,7 @@ OF_CLASS_NUMBERS = (
 )
 OF_RAW_SCORES = (metrics.Hinge, metrics.SquaredHinge, metrics.CategoricalHinge)
 # Keras's AUC sorts scores into evenly spaced bins, and its default 200 lose most of a rare class's in the first few.
-AUC_BINS = 2000
+AUC_BINS = 8000
 AUC_SPREAD = 3
 
 
@@ -124,9 +124,9 @@ def _metric(given: Any, output: Output) -> keras.Metric:
         return metrics.AUC(AUC_BINS, multi_label=several, num_labels=output.range.width if several else None)
     if isinstance(given, str) and has_classes and isinstance(metric, metrics.Precision | metrics.Recall):
         return _ClassMean(isinstance(metric, metrics.Recall))
-    if isinstance(metric, metrics.FBetaScore) and metric.threshold is None:
-        if output.kind == "binary" or (isinstance(given, str) and not has_classes):
-            metric.threshold = 0.5  # Without one, the only column would always count as predicted.
+    has_one_column = output.kind == "binary" or (isinstance(given, str) and not has_classes)
+    if isinstance(metric, metrics.FBetaScore) and metric.threshold is None and has_one_column:
+        metric.threshold = 0.5  # Without one, the only column would always count as predicted.
     return metric
 
 

@@ -55,7 +55,9 @@ class Recipe:
         except UserError:
             raise
         except (ValueError, TypeError, tf.errors.InvalidArgumentError) as error:
-            raise UserError(f"The model does not accept x: {error}" if activation.made else self.if_no_activation) from error
+            raise UserError(
+                f"The model does not accept x: {error}" if activation.made else self.if_no_activation
+            ) from error
         if not activation.made:
             raise UserError(self.if_no_activation)
         return model, outputs, given

@@ -70,7 +70,9 @@ class Objective:
             plain = [new + old for new, old in zip(more, plain, strict=True)]
         if not any(plain + weighted):
             plain = [[output.default_metric] if output.is_matched else [] for output in self.outputs]
-        plain, weighted = ([_adapted(*pair) for pair in zip(each, self.outputs, strict=True)] for each in (plain, weighted))
+        plain, weighted = (
+            [_adapted(*pair) for pair in zip(each, self.outputs, strict=True)] for each in (plain, weighted)
+        )
 
         loss = arguments.get("loss")
         if self.adds_loss:

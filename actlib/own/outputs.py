@@ -60,7 +60,9 @@ def ranges(model: keras.Model, x: Any) -> list[Range]:
         draws.append(keras.tree.flatten(model(x)))
     found = []
     for outputs in zip(*draws, strict=True):
-        values = np.concatenate([tf.cast(output, tf.float64).numpy().reshape(-1, *output.shape[1:]) for output in outputs])
+        values = np.concatenate(
+            [tf.cast(output, tf.float64).numpy().reshape(-1, *output.shape[1:]) for output in outputs]
+        )
         finite, sums = values[np.isfinite(values)], values.sum(-1)
         sums_to_one = values.ndim > 1 and np.allclose(sums[np.isfinite(sums)], 1, atol=0.02)
         found.append(Range(values.shape[1:], finite.min(initial=np.inf), finite.max(initial=-np.inf), sums_to_one))
@@ -148,12 +150,14 @@ def decide(range: Range, y: np.ndarray, loss: Any, what: str) -> Output:
     fits = y[0].size == np.prod(range.shape)
 
     if is_sparse and (asked == "classes" or loss is None or (is_own and _are_classes(y, range.width))):
-        return _classes(range, y, getattr(loss, "get_config", dict)().get("ignore_class"), what)
+        return _classes(range, y, _setting(loss, "ignore_class"), what)
     if not fits or asked == "classes":
         if is_own and not is_text(y):
             return Output("values", range, is_matched=False)
         advice = " For a y of class numbers or names, use sparse_categorical_crossentropy." if is_sparse else ""
-        raise UserError(f"{what} has the shape {range.shape}, but each y has {y.shape[1:]}, which the loss cannot match.{advice}")
+        raise UserError(
+            f"{what} has the shape {range.shape}, but each y has {y.shape[1:]}, which the loss cannot match.{advice}"
+        )
 
     labels, is_regression = np.unique(y), loss is not None and not (asked or is_own)
     are_bits = not is_text(y) and np.isin(labels, (0, 1)).all()
@@ -186,11 +190,15 @@ def mismatch_note(output: Output, loss: Any, what: str) -> list[str]:
     function = getattr(loss, "fn", loss)
     if not any(function is known for known in KINDS_OF_LOSSES if known not in HINGES):
         return []
-    takes_logits = getattr(loss, "get_config", dict)().get("from_logits", False)
+    takes_logits = bool(_setting(loss, "from_logits"))
     if takes_logits != output.range.is_probability:
         return []
     gives = "probabilities" if takes_logits else "values outside 0 to 1"
     return [f"{what} has {gives}, but the loss has from_logits={takes_logits}. That is most likely a mistake."]
+
+
+def _setting(loss: Any, name: str) -> Any:
+    return loss.get_config().get(name) if isinstance(loss, keras.Loss) else None
 
 
 def _are_classes(y: np.ndarray, count: int) -> bool:
@@ -200,7 +208,9 @@ def _are_classes(y: np.ndarray, count: int) -> bool:
 def _classes(range: Range, y: np.ndarray, ignored: int | None, what: str) -> Output:
     labels = np.unique(y if ignored is None else y[y != ignored])
     are_numbered = not is_text(y) and _are_classes(labels, range.width)
-    if not are_numbered and (len(labels) > range.width or ignored is not None or not (is_text(y) or (labels % 1 == 0).all())):
+    if not are_numbered and (
+        len(labels) > range.width or ignored is not None or not (is_text(y) or (labels % 1 == 0).all())
+    ):
         raise UserError(
             f"{what} has {range.width} units, one for each class, but y has {len(labels):,} distinct values, from "
             f"{labels[0]} to {labels[-1]}. For regression, give the model one unit for each target."

@@ -71,7 +71,10 @@ def _reduce_layer(layer: keras.Layer) -> tuple[Callable[..., Any], tuple]:
     """With the user's classes and functions that its config names, which need not be registered with Keras."""
     layers = [layer, *internals.sublayers(layer)]
     held = [value for each in layers for value in vars(each).values()]
-    named = [*(type(each) for each in layers), *(type(value) for value in held if hasattr(value, "get_config"))]
+    named: list[Any] = [
+        *(type(each) for each in layers),
+        *(type(value) for value in held if hasattr(value, "get_config")),
+    ]
     named += [value for value in held if isinstance(value, FunctionType)]
     own = {keras.saving.get_registered_name(each): each for each in named if not each.__module__.startswith("keras.")}
     with internals.uncompiled(layer):

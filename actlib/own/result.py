@@ -44,7 +44,7 @@ class Comparison:
         return self.sweep.best
 
     @property
-    def learning_rates(self) -> dict[str, float]:
+    def learning_rates(self) -> dict[str, float | None]:
         return self.sweep.learning_rates
 
     @property

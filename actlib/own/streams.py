@@ -41,7 +41,8 @@ class _Pass:
 
     @classmethod
     def of(cls, dataset: tf.data.Dataset) -> "_Pass":
-        first, targets, digests, batches, held = None, [], [], [], 0
+        targets: list[Any] = []
+        first, digests, batches, held = None, [], [], 0
         for batch in _batches(dataset, "data"):
             first = first or batch
             if (held := held + sum(leaf.nbytes for leaf in leaves(batch.y))) <= MOST_TARGET_BYTES or not targets:
@@ -184,7 +185,9 @@ def _opened(source: Source, batch_size: int, name: str, split_seed: int) -> tf.d
     if dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
         raise UserError(f"{name} never ends. Remove its repeat(): one pass is one epoch.")
     if any(part.shape.rank is None for part in tf.nest.flatten(spec)):
-        raise UserError(f"{name} has tensors of unknown shape, as py_function leaves them. Use tf.ensure_shape on them.")
+        raise UserError(
+            f"{name} has tensors of unknown shape, as py_function leaves them. Use tf.ensure_shape on them."
+        )
     leading = {part.shape[0] if part.shape.rank else "scalar" for part in tf.nest.flatten(spec)}
     if len(leading) > 1 or "scalar" in leading:
         return dataset.batch(batch_size)

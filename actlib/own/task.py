@@ -100,7 +100,7 @@ class OwnTask:
             if output.kind != "values" and span.is_probability != output.range.is_probability:
                 raise UserError(
                     f"With {row.name}, the model's output {'is' if span.is_probability else 'is not'} a probability, "
-                    "unlike that of the first row, so one loss cannot serve both. Use activation() on hidden layers only."
+                    "unlike that of the first row, so one loss cannot serve both. Use activation() in hidden layers."
                 )
 
     @cached_property
@@ -127,7 +127,9 @@ def _steps_fingerprint(program: Program) -> str:
     model = program.model
     if model.run_eagerly:
         return UNKNOWN
-    test_step = traced(model, lambda batch: scalars(model.test_step(batch)), [batch_signature(program.problem.probe_batch)])
+    test_step = traced(
+        model, lambda batch: scalars(model.test_step(batch)), [batch_signature(program.problem.probe_batch)]
+    )
     steps = [step.get_concrete_function() for step in (program.steps.plain, test_step)]
     # The values of the others count: the learning rate is one.
     variables: list[tf.Variable] = [variable.value for variable in model.variables]

@@ -26,7 +26,9 @@ class Estimate:
     kept_bytes: int
 
 
-def print_estimate(pool: Pool, trainer: Trainer, runs: list[Run], pending: list[Run], jobs: int, device: Device) -> None:
+def print_estimate(
+    pool: Pool, trainer: Trainer, runs: list[Run], pending: list[Run], jobs: int, device: Device
+) -> None:
     """List the runs, with costs scaled from the first pending one, which a worker times."""
     if not pending:
         print(f"All {len(runs)} runs are finished.")

@@ -45,7 +45,7 @@ def is_unverifiable(definitions: Mapping[str, Definition]) -> bool:
 
 def result(content: dict[str, Any]) -> dict[str, Any]:
     metrics = content["metrics"]
-    added = {"jackknife": {}, "floors": {}, "marks": [], "weights": None}
+    added: dict[str, Any] = {"jackknife": {}, "floors": {}, "marks": [], "weights": None}
     if "distinct" in metrics:
         added["floors"] = {"shuffled inputs": {"value": metrics["shuffled_bleu1"]}}
         added["marks"] = text_marks(metrics["distinct"], content["details"]["references"])

@@ -45,7 +45,7 @@ class Plan:
     out: Path
     tune: bool | list[float] = False
     quick: bool = False
-    dispatch: Dispatch = Dispatch()  # noqa: RUF009
+    dispatch: Dispatch = Dispatch()
     registrations: Sequence[Callable[[], Any]] = ()
     """Calls that give a new process what the user has set up in this one, such as activations."""
     decisions: Mapping[str, str] = dataclasses.field(default_factory=dict)

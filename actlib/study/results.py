@@ -58,7 +58,8 @@ class Result:
                 history = [{key: float(cell or "nan") for key, cell in line.items()} for line in csv.DictReader(file)]
             metrics = {name: math.nan if value is None else value for name, value in content["metrics"].items()}
             floors = {name: Score(**score) for name, score in content["floors"].items()}
-            return cls(**content | {"history": history, "metrics": metrics, "floors": floors})
+            content.update(history=history, metrics=metrics, floors=floors)
+            return cls(**content)
         except (KeyError, ValueError, TypeError, FileNotFoundError) as error:
             raise UserError(f"The run in {folder} is damaged ({error!r}). {advice}") from error
 

@@ -69,7 +69,9 @@ def run_study(plan: Plan) -> Path:
         pending = [run for run in runs if not study.is_finished(out, run)]
         where = "Slurm" if dispatch.slurm is not None else device.name
         todo = _todo(runs, pending) + (f", {share.jobs} at a time" if dispatch.slurm is None else "")
-        say(f"{study.layout.title}, on {study.data.name}, with {where}: {todo if pending else 'all runs are finished'}.")
+        say(
+            f"{study.layout.title}, on {study.data.name}, with {where}: {todo if pending else 'all runs are finished'}."
+        )
         if pending and dispatch.slurm is None:
             for warning in device.warnings(task.settings.precision):
                 say(warning)

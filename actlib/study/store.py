@@ -145,7 +145,9 @@ class Study:
             return f"the data is {names[0]}, not {names[1]}"
         changes = [] if self.tune == other.tune else [f"tune is {self.tune}, not {other.tune}"]
         ours, theirs = ({**other.unrecorded, **self.settings}, {**self.unrecorded, **other.settings})
-        changes += [f"{key} is {ours[key]}, not {value}" for key, value in theirs.items() if ours.get(key, value) != value]
+        changes += [
+            f"{key} is {ours[key]}, not {value}" for key, value in theirs.items() if ours.get(key, value) != value
+        ]
         rows: dict[str, list[str]] = {}
         for row, definition in other.definitions.items():
             if row in self.definitions and (change := self.definitions[row].difference(definition)):

@@ -64,7 +64,8 @@ def search(study: Study, row: str, result_of: Callable[[Run], Result | None]) ->
 
 def first_trials(tune: bool | list[float]) -> int:
     """How many every row has."""
-    return len(TRIAL_SEEDS) * len(tune if isinstance(tune, list) else FACTORS[FIRST_FACTORS]) if tune else 0
+    rates = len(tune) if isinstance(tune, list) else len(FACTORS[FIRST_FACTORS]) if tune else 0
+    return rates * len(TRIAL_SEEDS)
 
 
 def all_first_trials(study: Study) -> list[Run]:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from actlib.data import mnist
+from actlib.data.framing import digit_box
 from actlib.errors import UserError
 from actlib.metrics import ACCURACIES, EVA_ACCURACY, LOSSES, SECONDS, blocks_of
 from actlib.rows import Row, parse_row
@@ -51,9 +52,10 @@ class DigitsTask:
     def load(cls, settings: MlpSettings, data: Path | None, quick: bool, scratch: Path) -> DigitsTask:
         return cls(settings, mnist.sample() if quick and not data else mnist.load(data))
 
-    @property
+    @cached_property
     def data(self) -> Data:
-        return Data(self.digits.name, self.digits.fingerprint, self.digits.is_mnist, kind="images")
+        digits, front_end = self.digits, {"box": digit_box(self.digits.splits["train"].x)}
+        return Data(digits.name, digits.fingerprint, digits.is_mnist, kind="images", front_end=front_end)
 
     def row(self, name: str) -> Row:
         row = parse_row(name, has_widths=True)

@@ -65,7 +65,8 @@ class Steps:
         if tf.config.get_visible_devices("GPU"):
             return True
         return not any(
-            node.op.startswith(SLOW_IN_XLA) or (node.op.startswith(PRODUCTS) and tf.DType(node.attr["T"].type).size == 2)
+            node.op.startswith(SLOW_IN_XLA)
+            or (node.op.startswith(PRODUCTS) and tf.DType(node.attr["T"].type).size == 2)
             for node in graphs.nodes(self.graph)
         )
 
@@ -74,8 +75,10 @@ class Steps:
         if self.suits_xla():
             plain_loop = self._from_arrays
             try:
-                # An epoch's last batch is not worth a second compilation on a CPU.
-                if not self.is_resident or tf.config.get_visible_devices("GPU"):
+                # On a CPU, an epoch's last batch is worth a second compilation only for dropout and its kin. XLA draws
+                # other masks from a seed, and a run is to be that of `fit` with `jit_compile` either on or off.
+                draws = any(node.op.startswith("StatelessRandom") for node in graphs.nodes(self.graph))
+                if draws or not self.is_resident or tf.config.get_visible_devices("GPU"):
                     self.one = traced(self.model, self._step, [self.signature], xla=True)
                 self._from_arrays = traced(self.model, self._array_loop, xla=True)
                 return self._warm_up(batch)
@@ -165,5 +168,7 @@ class Steps:
             return count + tf.cast(batch.has_value(), tf.int32), batch.has_value(), logs
 
         start = 0, True, dict.fromkeys(self.plain.get_concrete_function().structured_outputs, 0.0)
-        count, _, logs = tf.while_loop(lambda count, goes_on, _: goes_on & (count < most), step, start, parallel_iterations=1)
+        count, _, logs = tf.while_loop(
+            lambda count, goes_on, _: goes_on & (count < most), step, start, parallel_iterations=1
+        )
         return count, logs

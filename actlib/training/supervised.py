@@ -132,7 +132,9 @@ class Supervised(Learner):
 
 def _sees_batches(callback: keras.callbacks.Callback) -> bool:
     hooks = ("on_batch_begin", "on_batch_end", "on_train_batch_begin", "on_train_batch_end")
-    return any(getattr(getattr(callback, h), "__func__", None) is not getattr(keras.callbacks.Callback, h) for h in hooks)
+    return any(
+        getattr(getattr(callback, h), "__func__", None) is not getattr(keras.callbacks.Callback, h) for h in hooks
+    )
 
 
 def _scaled(schedule: Any, factor: float) -> Any:

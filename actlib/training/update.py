@@ -21,8 +21,10 @@ class L2Adam(keras.optimizers.Adam):
         # Where the rest of the step runs outside XLA, this still joins the update's dozen passes.
         self._update = tf.function(self._update_all, jit_compile=devices.has_xla(), autograph=False)
 
-    def apply(self, grads: Sequence[tf.Tensor], trainable_variables: Sequence[Any]) -> None:  # type: ignore[override]
-        vars(self)["stepped"] = trainable_variables  # Past Keras's tracking, which would count them as its own state.
+    def apply(self, grads: Sequence[tf.Tensor], trainable_variables: Sequence[Any]) -> None:
+        self.__dict__["stepped"] = (
+            trainable_variables  # Past Keras's tracking, which would count them as its own state.
+        )
         self._update(list(grads))
 
     def _update_all(self, gradients: list[tf.Tensor | None]) -> None:
@@ -33,7 +35,9 @@ class L2Adam(keras.optimizers.Adam):
 def compile_classifier(model: keras.Model, learning_rate: float, l2: float) -> keras.Model:
     """With the first paper's Eq. 14, and Adam."""
     accuracy = keras.metrics.SparseCategoricalAccuracy("accuracy", "float32")
-    model.compile(L2Adam(learning_rate, l2), keras.losses.SparseCategoricalCrossentropy(dtype="float32"), metrics=[accuracy])
+    model.compile(
+        L2Adam(learning_rate, l2), keras.losses.SparseCategoricalCrossentropy(dtype="float32"), metrics=[accuracy]
+    )
     return model
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from actlib.rows import parse_row
 from actlib.tasks.eeg import EegSettings, build_decoder
 from actlib.workers.pool import WORKER_ENVIRONMENT
 
@@ -55,7 +56,7 @@ def _ours(count: int) -> tuple[Any, Turns]:
     from actlib.models.bart_source import pretrained
     from actlib.training.decoding import Decoding, Sentences
 
-    model, (words, texts) = build_decoder(SETTINGS, "relu", pretrained(SETTINGS.bart)), sentences(count)
+    model, (words, texts) = build_decoder(SETTINGS, parse_row("relu"), pretrained(SETTINGS.bart)), sentences(count)
     model.encoder.set_weights(encoder_weights([tuple(weight.shape) for weight in model.encoder.weights]))
     data = Sentences(words, texts, [np.array(model.bart.tokens(text, 56), "int32") for text in texts])
     proof = as_proof(float(np.mean(model.losses(*data.batch(range(PROVED))))), model.decode(words[:PROVED]))

@@ -40,7 +40,9 @@ def test_a_gated_block_has_the_plain_ones_weights_to_half_a_unit(inputs, hidden,
 def test_the_plain_hidden_half_is_a_dense_layer_and_a_gated_ones_halves_differ():
     start = {"kernel_initializer": keras.initializers.GlorotUniform(3)}
     activation = actlib.maker("elu")
-    np.testing.assert_allclose(activation.feed_forward(9, **start)(X), keras.layers.Dense(9, "elu", **start)(X), atol=1e-6)
+    np.testing.assert_allclose(
+        activation.feed_forward(9, **start)(X), keras.layers.Dense(9, "elu", **start)(X), atol=1e-6
+    )
     assert (activation.made, activation.gated) == (1, False)
     gated = actlib.maker("glu").feed_forward(9, **start)
     assert gated(X).shape == (5, 7, 6)

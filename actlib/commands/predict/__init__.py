@@ -7,8 +7,8 @@ from actlib.commands import names
 from actlib.console import load_tensorflow_quietly
 from actlib.errors import UserError
 from actlib.sheets import sheet_text
-from actlib.storage import read_json
-from actlib.study.store import RESULT
+from actlib.storage import read_versioned
+from actlib.study.store import FORMAT, RESULT
 
 from . import audio, eeg, images
 
@@ -21,7 +21,7 @@ def main(options: Namespace) -> None:
     if not (run / RESULT).is_file():
         examples = "".join(f", such as {file.parent}" for file in sorted(run.glob(f"**/{RESULT}"))[:1])
         raise UserError(f"{run} is not a finished run. Give a folder with a {RESULT}{examples}.")
-    result = read_json(run / RESULT)
+    _, result = read_versioned(run / RESULT, FORMAT, "Restore it, or train the run anew.")
     if result["diverged"]:
         raise UserError(f"{run} diverged, so it has no model.")
     if (kind := result["data"]["kind"]) not in PREDICTORS:
