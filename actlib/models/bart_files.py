@@ -55,6 +55,7 @@ def require_extra() -> None:
 def read_shape(name: str) -> BartShape:
     """From the config.json of a folder, or of a model on the Hugging Face hub."""
     from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import HFValidationError
 
     try:
         file = Path(name, "config.json") if Path(name).is_dir() else Path(hf_hub_download(name, "config.json"))
@@ -62,6 +63,8 @@ def read_shape(name: str) -> BartShape:
         if config["model_type"] != "bart":
             raise ValueError(f"it is a {config['model_type']} model")
         return BartShape(*(int(config[field.name]) for field in fields(BartShape)))
+    except HFValidationError as error:
+        raise unloadable(name, "there is no such folder") from error
     except KeyError as error:
         raise unloadable(name, f"its config.json has no {error}") from error
     except (OSError, ValueError, TypeError) as error:

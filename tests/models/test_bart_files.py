@@ -38,6 +38,11 @@ def test_a_folder_without_a_sound_config_is_refused(tmp_path, config, message):
         memory(tmp_path)
 
 
+def test_a_mistyped_folder_is_not_taken_for_a_name_on_the_hub(tmp_path):
+    with pytest.raises(UserError, match="there is no such folder"):
+        memory(tmp_path / "absent")
+
+
 @pytest.mark.parametrize(
     ("installed", "message"),
     [

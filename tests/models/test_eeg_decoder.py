@@ -126,6 +126,16 @@ def test_labels_and_references_are_cut_at_56_tokens_whatever_may_be_decoded():
     assert test.texts == [long[: 2 * 54 - 1], f"new {long[: 2 * 53 - 1]}", unknown]
 
 
+def test_saved_weights_have_the_names_and_the_order_that_stored_runs_have(model, tmp_path):
+    model.save(tmp_path)
+    parts = [f"{name}/{part}" for name in ("project", "mix", "expand", "contract") for part in ("kernel", "bias")]
+    layer = [f"encoder/layer1/{name}" for name in (*parts, "norm1/gamma", "norm1/beta", "norm2/gamma", "norm2/beta")]
+    lift, to_bart = ([f"encoder/{name}/{part}" for part in ("kernel", "bias")] for name in ("lift", "to_bart"))
+    with np.load(tmp_path / "best.npz") as saved:
+        names = [name for name in saved if not name.startswith("bart/")]
+    assert names == [*lift, *layer[:6], "activation1/theta", *layer[6:], *to_bart]
+
+
 def test_an_activations_weight_for_each_channel_is_trained(model):
     encoder = build_decoder(SETTINGS, "prelu(per_channel=true)", model.bart.source).encoder
     assert [weight.shape[-1] for weight in encoder.stack[0].nonlinearity.trainable_weights] == [16]
