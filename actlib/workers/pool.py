@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import os
 import pickle
+import platform
 import queue
 import subprocess
 import sys
@@ -26,9 +27,12 @@ from actlib.errors import UserError, WorkerDied
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
+IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 WORKER_ENVIRONMENT = {
     "KERAS_BACKEND": "tensorflow",
     "TF_CPP_MIN_LOG_LEVEL": "2",
+    # TensorFlow leaves oneDNN off without AVX-512, and its own product with a transposed matrix is then far slower.
+    **({"TF_ENABLE_ONEDNN_OPTS": os.environ.get("TF_ENABLE_ONEDNN_OPTS", "1")} if IS_X86 else {}),
     # NumPy's and oneDNN's own threads would spin on the other workers' cores.
     "OPENBLAS_NUM_THREADS": "1",
     "USE_TORCH": "0",  # transformers would load PyTorch too, if it is installed.
