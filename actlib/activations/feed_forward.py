@@ -47,14 +47,16 @@ class FeedForward(keras.layers.Layer):
             self.project = self._dense(self.out, "project", 2)
             self.project.build(hidden_shape)
 
-    def call(self, x: Any) -> Any:
-        return self.apply(self.activation, x)
+    def call(self, x: Any, mask: Any = None) -> Any:
+        return self.apply(self.activation, x, mask)
 
-    def apply(self, activation: Callable[[Any], Any], x: Any) -> Any:
+    def apply(self, activation: Callable[[Any], Any], x: Any, mask: Any = None) -> Any:
         """The block's output with this activation in the place of its own."""
         y = activation(self.expand(x))
         if self.gated:
             y = self.multiply([y, self.linear(x)])
+            if mask is not None:  # Multiply does this for a mask that comes with x, but a wrapper passes it apart.
+                y = keras.ops.where(mask[..., None], y, 0)
         return self.project(y) if self.out else y
 
     def compute_output_shape(self, input_shape: Any) -> Any:

@@ -122,6 +122,8 @@ class GELU(Activation):
         return normal_cdf(x) + x * tf.exp(-0.5 * square) / math.sqrt(2 * math.pi)
 
     def stock(self, x: tf.Tensor) -> tf.Tensor:
+        if x.dtype == tf.float64:  # TensorFlow's own has float32 constants.
+            return self.value(x)
         if self.approximate:
             return keras.activations.gelu(x, approximate=True)
         # TFLite has no erf. It makes one GELU of these operations, but only if nothing else uses their x / 2, and

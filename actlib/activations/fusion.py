@@ -34,8 +34,11 @@ MOST_UNCOMPILED = 4096
 @tf.autograph.experimental.do_not_convert
 def activate(layer: Activation, x: tf.Tensor, theta: Tensors) -> tf.Tensor:
     """The layer's value at x, with its derivative attached. `theta` is empty if it learns nothing."""
-    if tracing.is_forward_mode(x):
-        # Forward mode through a custom gradient silently gives 0, in a graph and when nested.
+    if depth := tracing.forward_mode_depth(x):
+        # Forward mode through a custom gradient silently gives 0, in a graph and when nested. Nested on eager
+        # operations it is wrong even for sin(x) * sin(x) * sin(x), but right on a traced function.
+        if depth > 1 and tf.executing_eagerly():
+            return Kernels.of(layer, x.dtype).stock(x, list(theta))
         return _stock(layer, x, theta)
     may_be_exported = not tf.executing_eagerly() and not tracing.is_taped()
 
@@ -120,6 +123,7 @@ class Kernels:
         forward, backward = layer.compiles
         forward |= backward and dtype.size == 2  # Uncompiled, half precision's two casts are two more passes.
         kernel = partial(tf.function, autograph=False)
+        self.stock = kernel(self._stock, reduce_retracing=True)
         self.forward = kernel(self._forward, [flat, theta], jit_compile=forward or None)
         self.backward = kernel(self._backward, [flat, theta, flat], jit_compile=backward or None)
 
@@ -132,6 +136,9 @@ class Kernels:
         theta = list(map(tf.identity, theta))  # In the gradient of a tf.cond, a function cannot take theta directly.
         of_x, *of_theta = self.backward(layout.flatten(x, PADDING_VALUE), theta, layout.flatten(upstream, 0))
         return [layout.restore(of_x), *of_theta]
+
+    def _stock(self, x: tf.Tensor, theta: Tensors) -> tf.Tensor:
+        return _stock(self.layer, x, theta)
 
     def _forward(self, x: tf.Tensor, theta: Tensors) -> tf.Tensor:
         return _value(self.layer, x, theta)

@@ -11,10 +11,10 @@ unrecorded = record.stop_recording
 """A block whose operations no tape sees. Unlike `tf.stop_gradient`, it leaves the graph differentiable."""
 
 
-def is_forward_mode(x: tf.Tensor) -> bool:
-    """Whether a `tf.autodiff.ForwardAccumulator` is open."""
+def forward_mode_depth(x: tf.Tensor) -> int:
+    """The number of `tf.autodiff.ForwardAccumulator` blocks that are open."""
     accumulators, _ = forwardprop_util.pack_tangents([x])
-    return bool(accumulators)
+    return len(accumulators)
 
 
 def is_taped() -> bool:

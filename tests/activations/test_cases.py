@@ -152,7 +152,7 @@ for node in graph.node:
 with tf.Graph().as_default(), tf.compat.v1.Session(config=tf.compat.v1.ConfigProto(device_count={"CPU": 2})) as session:
     tf.import_graph_def(graph, name="")
     options, run = tf.compat.v1.RunOptions(output_partition_graphs=True), tf.compat.v1.RunMetadata()
-    session.run(y.name, {x.name: [[1.0] * 64] * 5}, options, run)
+    session.run(y.op.name, {x.name: [[1.0] * 64] * 5}, options, run)
 (host,) = [part for part in run.partition_graphs if part.node[0].device.endswith("CPU:0")]
 print({tf.as_dtype(node.attr["tensor_type"].type).name for node in host.node if node.op == "_Recv"})
 """
@@ -227,9 +227,7 @@ def test_every_listed_name_exists_and_every_layer_is_listed():
 
 
 def test_curves_keeps_a_users_file_and_redraws_its_own(cli, tmp_path):
-    for _ in range(2):
-        cli("curves", "--activations", "isrlu(alpha=2),swiglu", "--out", "ours")
     (tmp_path / "activations.pdf").write_text("my notes")
-    assert "activations.pdf" in cli("curves", "--activations", "relu", "--out", ".", status=2).err
+    for rows in ("isrlu(alpha=2),swiglu", "relu"):
+        assert cli("curves", "--activations", rows, "--out", ".").out == "activations-2.png\n"
     assert (tmp_path / "activations.pdf").read_text() == "my notes"
-    assert not (tmp_path / "activations.png").exists()

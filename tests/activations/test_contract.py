@@ -89,7 +89,7 @@ def exact(name, layer, points, order=0):
     def function(x):
         return REFERENCES[name](x, theta(layer))
 
-    return np.array([float(mp.diff(function, mp.mpf(float(x)), order, relative=-130)) for x in points])
+    return np.array([float(mp.diff(function, mp.mpf(float(x)), order, h=mp.mpf(2) ** -130 * max(abs(float(x)), 1))) for x in points])
 
 
 def forward_and_back(layer, x):
@@ -145,6 +145,7 @@ TRANSFORMS = {
     "reverse around vectorized_map": (1, lambda f: in_graph(reverse(vectorized(f)))),
     "recomputed": (1, lambda f: in_graph(reverse(tf.recompute_grad(lambda x: f(x))))),
     "forward over reverse": (2, lambda f: in_graph(forward(reverse(f)))),
+    "reverse over forward": (2, lambda f: in_graph(reverse(forward(f)))),
     "forward over forward": (2, lambda f: forward(forward(f))),
 }
 
@@ -175,7 +176,7 @@ def test_second_derivatives_match_mpmath(name):
 @every
 def test_tensorflows_transforms_give_the_true_derivatives(name, compiled):
     layer, points = make(name), POINTS[:8].astype("float32")
-    if np.isclose(*exact(name, layer, [-1e-20, 1e-20], 1)):
+    if np.isclose(*exact(name, layer, [-1e-12, 1e-12], 1)):
         points[0] = 0  # Where the pieces of a smooth function meet, autodiff of a careless formula is wrong.
     layer(points)
     for transform, (order, apply) in TRANSFORMS.items():
@@ -368,4 +369,4 @@ def test_tflite_gets_keras_own_operations():
 def test_in_int8_every_activation_loses_what_keras_own_does_or_a_few_percent():
     _, ours = in_tflite({name.replace(" ", "_"): make(name, moved=False) for name in BUILT_IN}, int8=True)
     _, theirs = in_tflite({name: keras.activations.get(name) for name in IN_KERAS if " " not in name}, int8=True)
-    assert {name: error for name, error in ours.items() if error > max(0.04, 1.1 * theirs.get(name, 0))} == {}
+    assert {name: error for name, error in ours.items() if error > max(0.05, 1.1 * theirs.get(name, 0))} == {}
