@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from numbers import Real
 from typing import Any
@@ -92,7 +92,7 @@ class Activation(keras.layers.Layer):
         return {name: getattr(self, name) for name in names}
 
     @property
-    def identity(self) -> Hashable:
+    def identity(self) -> tuple:
         """Equal for layers with the same formula, which therefore share compiled code."""
         # A parent's options count too, since they can be given through **kwargs.
         inherited = [
@@ -142,10 +142,14 @@ class Activation(keras.layers.Layer):
         return {**super().get_config(), **self.options}
 
 
-@cache
-def option_names(layer: type[Activation]) -> tuple[str, ...]:
+def option_names(layer: Any) -> tuple[str, ...]:
     """A class's own arguments, with those that it hands on to its parents as `**kwargs` left out."""
-    arguments = inspect.signature(layer.__init__).parameters.values()
+    return _argument_names(layer.__init__)
+
+
+@cache
+def _argument_names(init: Callable[..., None]) -> tuple[str, ...]:
+    arguments = inspect.signature(init).parameters.values()
     named = [each.name for each in arguments if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)]
     return tuple(name for name in named[1:] if name not in KERAS_OPTIONS)
 
@@ -158,7 +162,7 @@ def stray_variable(name: str) -> UserError:
     )
 
 
-def hashable(option: Any) -> Hashable:
+def hashable(option: Any) -> tuple:
     if isinstance(option, Mapping):
         return tuple((key, hashable(item)) for key, item in option.items())
     if isinstance(option, list | tuple):
@@ -170,7 +174,8 @@ def hashable(option: Any) -> Hashable:
 
 def finite(name: str, number: Any, above: float = -math.inf) -> float:
     """An option's value, refused unless it is a finite number above the bound."""
-    if not isinstance(number, Real | np.ndarray | tf.Tensor) or np.ndim(number) or not above < float(number) < math.inf:
+    is_number = isinstance(number, Real) or (hasattr(number, "dtype") and number.shape == ())
+    if not is_number or not above < float(number) < math.inf:
         bound = f" above {above:g}" if above > -math.inf else ""
         raise UserError(f"{name} must be a finite number{bound}, not {number!r}.")
     return float(number)

@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -77,7 +77,7 @@ class Custom(Activation):
             self.learn(np.concatenate([start.ravel() for start in starts]), per_channel, axis)
 
     @property
-    def identity(self) -> Hashable:
+    def identity(self) -> tuple:
         return self._formula, hashable(self.arguments)
 
     @property

@@ -81,7 +81,7 @@ def _gradients(layer: Activation, x: tf.Tensor, theta: Tensors, upstream: tf.Ten
     gradients = [upstream * _keep_nan(layer, x, layer.derivative(x, *theta))]
     if theta:
         flat = _flat_shape(layer)
-        gradients.append(layer.theta_gradient(tf.reshape(x, flat), *theta, tf.reshape(upstream, flat)))
+        gradients.append(layer.theta_gradient(tf.reshape(x, flat), theta[0], tf.reshape(upstream, flat)))
     return [tf.cast(gradient, of.dtype) for gradient, of in zip(gradients, inputs, strict=True)]
 
 

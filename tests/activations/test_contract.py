@@ -89,7 +89,9 @@ def exact(name, layer, points, order=0):
     def function(x):
         return REFERENCES[name](x, theta(layer))
 
-    return np.array([float(mp.diff(function, mp.mpf(float(x)), order, h=mp.mpf(2) ** -130 * max(abs(float(x)), 1))) for x in points])
+    return np.array(
+        [float(mp.diff(function, mp.mpf(float(x)), order, h=mp.mpf(2) ** -130 * max(abs(float(x)), 1))) for x in points]
+    )
 
 
 def forward_and_back(layer, x):
