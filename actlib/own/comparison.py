@@ -106,7 +106,10 @@ def compare(
     examples = OwnData.read(data, validation_data, test_data, batch_size, groups, ordered)
     given = {"loss": loss, "metric": metric, "optimizer": optimizer}
     task = own_task(build, examples, rows[0], settings, given, higher_is_better, class_weight, callbacks, str(name))
-    say("; ".join(f"{key.replace('_', ' ').capitalize()}: {text}" for key, text in task.decisions.described.items()) + ".")
+    say(
+        "; ".join(f"{key.replace('_', ' ').capitalize()}: {text}" for key, text in task.decisions.described.items())
+        + "."
+    )
 
     score = task.decisions.score
     others = [f"test_{key}" for key in task.decisions.directions if key != score]

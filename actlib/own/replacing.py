@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 import keras
 from keras.saving import deserialize_keras_object, serialize_keras_object
 
+from actlib.internals import surgery
 from actlib.training.slots import Slot, follow, is_stock, with_item
 
 Place = tuple[tuple[Slot, ...], Slot]
@@ -25,7 +26,7 @@ def replace(layer: Any, path: tuple[Slot, ...], slot: Slot, activation: keras.La
     if not path:
         _assign(layer, slot, activation)
     elif len(path) == 1 and not slot:
-        _become(held, activation, layer)
+        surgery.become(held, activation, layer)
     else:
         _replace_when_built(held, path[1:], slot, activation)
 
@@ -120,24 +121,5 @@ def _replace_when_built(layer: Any, path: tuple[Slot, ...], slot: Slot, activati
 
 
 def _assign(holder: keras.Layer, slot: Slot, activation: keras.Layer) -> None:
-    tracker = holder._tracker
-    was_locked = tracker.locked
-    tracker.unlock()
-    tracker.untrack(follow(holder, slot))
-    setattr(holder, slot[0], with_item(getattr(holder, slot[0]), slot[1:], activation))
-    tracker.locked = was_locked
-
-
-def _become(old: Any, new: keras.Layer, holder: keras.Layer) -> None:
-    """Turn the object `old` into `new`, so that every list, graph and attribute that holds it has the new one."""
-    if vars(old) is vars(new):
-        return
-    was_layer = isinstance(old, keras.Layer)
-    for node in old._inbound_nodes:
-        node.arguments = type(node.arguments)(*node.input_tensors[:1])  # Such as the 0 of maximum(x, 0).
-    vars(new).update(name=old.name, _inbound_nodes=old._inbound_nodes, _outbound_nodes=old._outbound_nodes)
-    object.__setattr__(old, "__class__", type(new))
-    object.__setattr__(old, "__dict__", vars(new))
-    if not was_layer:
-        holder._tracker.track(old)
-        holder._layers[:] = holder.layers
+    with surgery.replacing_sublayer(holder, follow(holder, slot)):
+        setattr(holder, slot[0], with_item(getattr(holder, slot[0]), slot[1:], activation))

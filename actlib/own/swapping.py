@@ -12,10 +12,10 @@ import numpy as np
 from actlib.activations import get
 from actlib.console import first_few, say
 from actlib.errors import UserError, unknown
+from actlib.internals.copying import Copier
 from actlib.training.sites import Part, Site, parts
 from actlib.training.tracing import Use
 
-from .copying import Copier
 from .replacing import Swapped, replace
 from .survey import survey
 

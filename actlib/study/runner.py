@@ -52,7 +52,7 @@ def run_study(plan: Plan) -> Path:
 
     # Two workers start at once, since they take seconds to load. Whether more are wanted depends on the GPUs.
     first = min(2, Share.of(count, task.memory, 0, dispatch.jobs).jobs) if dispatch.trains_here else 1
-    with ExitStack() as on_failure, Pool(first, preload=["tensorflow", "keras"]) as pool:
+    with ExitStack() as on_failure, Pool(first, preload=["actlib.workers.tensorflow_quickly"]) as pool:
         pool.start()
         (device,) = pool.answers(_survey, [None])
         share = Share.of(count, task.memory, device.gpus, dispatch.jobs)

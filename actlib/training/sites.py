@@ -10,6 +10,7 @@ from typing import Any
 import keras
 from keras import layers
 
+from actlib import internals
 from actlib.activations import Activation
 
 from .slots import Slot, is_stock
@@ -136,7 +137,7 @@ def _held(layer: Any) -> Iterator[tuple[Slot, Any]]:
             yield slot, value
 
     for name, value in vars(layer).items():
-        if name not in _bookkeeping() and not name.startswith("_self_"):  # TensorFlow's bookkeeping starts so.
+        if name not in _bookkeeping() and not name.startswith(internals.TRACKING_PREFIX):
             yield from items((name,), value)
 
 

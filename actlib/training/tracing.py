@@ -10,6 +10,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from actlib import internals
+
 from .behaviour import Behaviour, behaviour_of
 from .dataflow import MATRIX_PRODUCTS, Dataflow, may_be_activation, upstream
 from .sites import ELEMENTWISE_LAYERS, Part, Site, below, is_recurrent, parts, runs_keras_code, sites_among
@@ -139,9 +141,8 @@ class Trace:
             return function(*values, **named)
 
         # The gradient at a copy is that of this use alone, whatever else reads the tensor.
-        copy, mask, before = tf.identity(given[0]), _mask_of(given[0]), len(self._found)
-        if mask is not None:
-            copy._keras_mask = mask
+        mask, before = internals.mask_of(given[0]), len(self._found)
+        copy = internals.with_mask(tf.identity(given[0]), mask)
         result = apply(copy)
         if not isinstance(result, tf.Tensor | tf.RaggedTensor) or not result.dtype.is_floating:
             return result
@@ -218,9 +219,9 @@ class Trace:
         return -1
 
     def _mask(self, x: tf.Tensor, call: _Call | None) -> tf.Tensor | None:
-        masks = [_mask_of(x)]
+        masks = [internals.mask_of(x)]
         if call and call.inputs and getattr(call.part.operation, "supports_masking", False):
-            masks.append(_mask_of(call.inputs[0]))
+            masks.append(internals.mask_of(call.inputs[0]))
         for mask in masks:
             fits = tf.is_symbolic_tensor(mask) and mask.graph is x.graph and mask.shape.rank < x.shape.rank
             if fits and mask.shape.is_compatible_with(x.shape[: mask.shape.rank]):
@@ -250,10 +251,6 @@ def _wrapped(holder: Any, slot: Slot, wrapper: Callable[..., Any]) -> Iterator[N
 def _tensors(structure: Any) -> list[tf.Tensor]:
     leaves = [leaf.flat_values if isinstance(leaf, tf.RaggedTensor) else leaf for leaf in keras.tree.flatten(structure)]
     return [leaf for leaf in leaves if tf.is_symbolic_tensor(leaf)]
-
-
-def _mask_of(tensor: Any) -> Any:
-    return getattr(tensor, "_keras_mask", None)
 
 
 def _declared_axis(layer: Any) -> int | None:

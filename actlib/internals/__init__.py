@@ -1,4 +1,7 @@
-"""Every private name of TensorFlow and Keras that actlib uses. Each has a test that fails if its meaning changes."""
+"""Every private name of TensorFlow and Keras that actlib uses is in this package.
+
+Each has a test that fails if it changes its meaning.
+"""
 
 import random
 import threading
@@ -16,6 +19,8 @@ from tensorflow.python.framework import config, random_seed
 
 # What an operation's own seed is joined with when there is no global one.
 DEFAULT_GLOBAL_SEED: int = random_seed.DEFAULT_GRAPH_SEED
+TRACKING_PREFIX = "_self_"
+"""Of the attributes in which TensorFlow keeps its record of a layer's others."""
 
 
 def sublayers(layer: keras.Layer, recursive: bool = True) -> list[keras.Layer]:

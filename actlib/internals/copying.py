@@ -13,6 +13,8 @@ from typing import Any, TypeVar
 import keras
 import tensorflow as tf
 
+from . import TRACKING_PREFIX
+
 T = TypeVar("T")
 tracking = tf.__internal__.tracking
 
@@ -127,8 +129,7 @@ class Copier:
 
 
 def _state(value: Any) -> dict[str, Any]:
-    # What starts with _self_ is TensorFlow's record of the attributes, which is made anew.
-    state = {name: item for name, item in vars(value).items() if not name.startswith("_self_")}
+    state = {name: item for name, item in vars(value).items() if not name.startswith(TRACKING_PREFIX)}
     if isinstance(value, keras.Model):
         state = {name: item for name, item in state.items() if name not in ABSENT}
         state |= dict.fromkeys(UNSET + UNSET_STEPS) | {"compiled": False}
