@@ -80,6 +80,13 @@ def record() -> dict[str, Any]:
     }
 
 
+def has_gpu() -> bool:
+    """Whether this process trains on one."""
+    import tensorflow as tf
+
+    return bool(tf.config.get_visible_devices("GPU"))
+
+
 def has_xla() -> bool:
     """Whether `jit_compile=True` works here. Apple's Metal plug-in, which brings every Mac's GPU, has no XLA."""
     import tensorflow as tf

@@ -23,9 +23,9 @@ TRACKING_PREFIX = "_self_"
 """Of the attributes in which TensorFlow keeps its record of a layer's others."""
 
 
-def sublayers(layer: keras.Layer, recursive: bool = True) -> list[keras.Layer]:
+def sublayers(layer: keras.Layer) -> list[keras.Layer]:
     """The layers that a layer holds. Only models have a public `layers`."""
-    return layer._flatten_layers(include_self=False, recursive=recursive)
+    return layer._flatten_layers(include_self=False)
 
 
 def mask_of(tensor: tf.Tensor) -> tf.Tensor | None:

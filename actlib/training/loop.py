@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 import tensorflow as tf
 
+from actlib import devices
+
 from .checkpoint import Checkpoint, History
 from .learner import Learner, Line
 
@@ -75,5 +77,5 @@ def _best(learner: Learner, lines: History) -> int:
 
 def step_clock() -> Callable[[], float]:
     # A run on one thread may share its core with another, and only its own time says what an activation costs.
-    alone = tf.config.threading.get_intra_op_parallelism_threads() == 1 and not tf.config.get_visible_devices("GPU")
+    alone = tf.config.threading.get_intra_op_parallelism_threads() == 1 and not devices.has_gpu()
     return time.process_time if alone else time.perf_counter

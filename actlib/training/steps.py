@@ -43,7 +43,7 @@ class Steps:
         """What the last step returned."""
         self.is_resident = isinstance(feed, Arrays) and sum(a.nbytes for a in leaves(feed.parts)) <= MOST_RESIDENT_BYTES
         self._feed, self._per_call = feed, 1
-        self._from_arrays = traced(model, self._array_loop)
+        self.many = traced(model, self._array_loop)
         self._from_iterator = traced(model, self._iterator_loop)
 
     @cached_property
@@ -62,7 +62,7 @@ class Steps:
             return False
         if any(None in spec.shape[1:] for spec in tf.nest.flatten(self.signature)):
             return False  # It would compile anew for every length.
-        if tf.config.get_visible_devices("GPU"):
+        if devices.has_gpu():
             return True
         return not any(
             node.op.startswith(SLOW_IN_XLA)
@@ -73,23 +73,23 @@ class Steps:
     def compile(self, batch: Batch) -> None:
         """Compile now, so that no epoch's time includes it. This takes a step: the caller restores the variables."""
         if self.suits_xla():
-            plain_loop = self._from_arrays
+            plain_loop = self.many
             try:
                 # On a CPU, an epoch's last batch is worth a second compilation only for dropout and its kin. XLA draws
                 # other masks from a seed, and a run is to be that of `fit` with `jit_compile` either on or off.
                 draws = any(node.op.startswith("StatelessRandom") for node in graphs.nodes(self.graph))
-                if draws or not self.is_resident or tf.config.get_visible_devices("GPU"):
+                if draws or not self.is_resident or devices.has_gpu():
                     self.one = traced(self.model, self._step, [self.signature], xla=True)
-                self._from_arrays = traced(self.model, self._array_loop, xla=True)
+                self.many = traced(self.model, self._array_loop, xla=True)
                 return self._warm_up(batch)
             except tf.errors.OpError:  # It has an operation that XLA lacks.
-                self.one, self._from_arrays = self.plain, plain_loop
+                self.one, self.many = self.plain, plain_loop
         return self._warm_up(batch)
 
     def _warm_up(self, batch: Batch) -> None:
         self.one(batch)
         if self.is_resident and isinstance(self._feed, Arrays) and len(self._feed) > self.batch_size:
-            self._from_arrays(self._resident, self._batches(np.arange(len(self._feed)))[0], *tf.constant([0, 0]))
+            self.many(self.resident, self._batches(np.arange(len(self._feed)))[0], *tf.constant([0, 0]))
 
     def epoch(self, feed: Feed, turn: Turn) -> Iterator[tuple[int, float]]:
         """Train on every batch. Now and then it yields the number of steps so far and the loss."""
@@ -106,7 +106,7 @@ class Steps:
 
         def take(done: int, most: int) -> tuple[int, float]:
             stop = min(done + most, len(full))
-            loss = self._from_arrays(self._resident, full, tf.constant(done), tf.constant(stop)) if stop > done else 0
+            loss = self.many(self.resident, full, tf.constant(done), tf.constant(stop)) if stop > done else 0
             return stop - done, float(loss)
 
         yield from self._paced(take)
@@ -145,7 +145,7 @@ class Steps:
         return tf.constant(order[:cut].reshape(-1, self.batch_size)), order[cut:]
 
     @cached_property
-    def _resident(self) -> Batch:
+    def resident(self) -> Batch:
         """The training data, on the device."""
         assert isinstance(self._feed, Arrays)
         return tf.nest.map_structure(tf.identity, self._feed.parts)

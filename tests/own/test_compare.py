@@ -1,21 +1,18 @@
-import pickle
+"""`actlib.compare` from end to end, with its workers."""
+
+import json
 import re
+import time
 from pathlib import Path
 
-import cloudpickle
 import keras
 import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
+from sklearn.datasets import load_digits
 
 import actlib
-from actlib.data.feeds import Arrays
-from actlib.own import arrays, streams
-from actlib.own.objective import Choices
-from actlib.own.task import OwnTask
-from actlib.settings import Training
-from actlib.tasks.task import Data
 
 X = np.random.default_rng(0).normal(size=(200, 3)).astype("float32")
 Y = (X[:, 0] > 0).astype("int64")
@@ -25,194 +22,104 @@ def dataset():
     return tf.data.Dataset.from_tensor_slices((X, Y))
 
 
-def test_the_manuals_first_example_runs_as_a_plain_script(python, tmp_path):
-    code = re.search(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/your-model.md").read_text(), re.DOTALL)[
-        1
-    ]
+def test_the_manuals_first_example_gives_a_tuned_verdict_and_resumes_in_a_new_process(python, tmp_path):
+    page = (Path(__file__).parents[2] / "docs/your-model.md").read_text()
+    code = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
     assert len(code.splitlines()) < 15
     (tmp_path / "mine.py").write_text(code)
-    assert "on this evidence" in python("mine.py", cwd=tmp_path).out
-    table = pd.read_csv(tmp_path / "runs/diabetes/table.csv").query("metric == 'test_rmse'")
-    assert table.row.tolist() == ["relu", "gelu", "arctan"]
+    printed = python("mine.py", cwd=tmp_path).out
+    assert "on this evidence" in printed
+    assert "its own best learning rate" in printed
+    out = tmp_path / "runs/diabetes"
+    table = pd.read_csv(out / "table.csv").query("metric == 'test_rmse'")
+    assert table.row.tolist() == ["relu", "gelu", "ripple"]
     assert (table["mean"] < 70).all()  # Guessing the mean gives 77.
-    assert "python mine.py" in (tmp_path / "runs/diabetes/report.html").read_text()
+    assert "python mine.py" in (out / "report.html").read_text()
+    assert {"learning_rates.png", "learnt_shapes.png"} <= {file.name for file in (out / "figures").iterdir()}
+    trials = [json.loads(file.read_text()) for file in out.glob("*/trials/*/result.json")]
+    assert len(trials) >= 30
+    assert not any(name.startswith("test_") for trial in trials for name in trial["metrics"])
+
+    assert "all runs are finished" in python("mine.py", cwd=tmp_path).err
+    alone = "import keras, sys; print(keras.saving.load_model('best.keras').output_shape, 'actlib' in sys.modules)"
+    assert python("-c", alone, cwd=tmp_path).out == "(None, 1) False\n"
 
 
-def test_a_pipeline_with_the_users_own_choices_is_compared_and_a_changed_model_refused(tmp_path):
-    def compare(width):
+def test_an_edit_is_refused_with_out_and_gets_a_new_folder_without(tmp_path, monkeypatch):
+    def compare(shift, rows=("prelu",), **options):
+        def build(activation):
+            moved = keras.layers.Lambda(lambda x: x + (shift if activation.name == "prelu" else 0))
+            return keras.Sequential([moved, keras.layers.Dense(8, activation()), keras.layers.Dense(1)])
+
         return actlib.compare(
-            lambda activation: keras.Sequential(
-                [keras.layers.Dense(width, activation()), keras.layers.Dense(1, "sigmoid")]
-            ),
+            build,
             dataset().skip(60).shuffle(200).batch(20),
             validation_data=dataset().take(60),
-            activations=["prelu"],
+            activations=rows,
             seeds=[0],
-            metric=keras.metrics.AUC(name="auc"),
+            tune=False,
+            metric=keras.metrics.AUC(),
             optimizer=keras.optimizers.RMSprop(0.05),
             name="<mine>",
-            out=tmp_path,
+            **options,
         )
 
-    result = compare(8)
+    monkeypatch.chdir(tmp_path)
+    result = compare(0)
     assert result.table.set_index("metric")["mean"]["test_auc"] > 0.95
+    assert (result.best, result.learning_rates) == ("prelu", {"prelu": 0.05})
     assert "<table>" in result._repr_html_()
     assert "<mine>" in repr(result)
-    with pytest.raises(ValueError, match="model is"):
-        compare(9)
+    # The edit touches only a row that this call does not ask for.
+    with pytest.raises(ValueError, match="the model or its loss has changed for prelu"):
+        compare(0.5, ["elu"], out="runs/compare")
+    assert compare(0.5).report == Path("runs/compare-2/report.html")
 
 
-@pytest.mark.parametrize(
-    ("data", "message"),
-    [
-        ((X, Y[:-1]), "x has 200 examples but y has 199"),
-        ((np.where(np.arange(200)[:, None] == 7, np.nan, X), Y), "NaN .* position 7"),
-        ((X, pd.Series([None, *Y[1:]], dtype="Int64")), "y of data has NaN"),
-        ((pd.DataFrame({"age": Y, "town": "007"}), Y), "town"),
-        ((X[:3], Y[:3]), "too few"),
-        (X, r"\(x, y\)"),
-        (lambda: dataset().repeat(), "never ends"),
-        (lambda: dataset().map(lambda x, y: (x / 0, y)), "NaN"),
-        (lambda: dataset().shuffle(200).take(100), "other examples on every pass"),
-        (lambda: tf.data.Dataset.from_tensor_slices((X, X)), "may or may not be a batch"),
-        (lambda: tf.data.Dataset.from_tensor_slices((X, X)).batch(4).unbatch(), "may or may not be a batch"),
-    ],
-)
-def test_bad_data_is_refused_before_any_training(tmp_path, data, message):
-    with pytest.raises(ValueError, match=message):
-        actlib.compare(lambda activation: None, data, out=tmp_path / "out")
-    assert not (tmp_path / "out").exists()
-
-
-def test_a_split_is_disjoint_stratified_and_blind_to_a_pipelines_shuffle():
-    first, second = (
-        arrays.split(streams.collected(dataset().shuffle(200).batch(7), "data", ""), None, None) for _ in range(2)
-    )
-    assert [len(part) for part in first.values()] == [140, 30, 30]
-    assert len({row.tobytes() for part in first.values() for row in part.x}) == 200
-    assert first["test"].y.sum() == pytest.approx(30 * Y.mean(), abs=1)
-    np.testing.assert_array_equal(first["test"].x, second["test"].x)
-
-
-def test_batches_of_a_fixed_size_are_taken_as_they_are():
-    squares = tf.data.Dataset.from_tensor_slices((X, X)).batch(3, drop_remainder=True).prefetch(1)
-    assert streams.collected(squares, "data", "").x.shape == (198, 3)
-
-
-def test_a_copied_pipeline_shuffles_by_seed_and_epoch_even_when_resumed():
-    copy = cloudpickle.dumps(streams.Stream.of(dataset().shuffle(200).batch(50), 32))
-
-    def order(stream, *turn):
-        return [float(x[0, 0]) for x, _ in stream.batches(32, turn)]
-
-    unbroken = pickle.loads(copy)
-    epochs = [order(unbroken, 0, epoch) for epoch in range(3)]
-    assert epochs[0] != epochs[1] != epochs[2] == order(pickle.loads(copy), 0, 2)
-    assert order(pickle.loads(copy), 1, 0) != epochs[0]
-
-
-def test_a_pipeline_that_runs_python_has_to_come_as_a_function():
-    def make():
-        return tf.data.Dataset.from_generator(lambda: zip(X, Y, strict=True), output_signature=dataset().element_spec)
-
-    with pytest.raises(ValueError, match="Pass a function"):
-        streams.Stream.of(make(), 64)
-    assert [len(y) for _, y in streams.Stream.of(make, 64).batches(64)] == [64, 64, 64, 8]
-
-
-def objective(outputs, last, y, loss=None, metric=None):
-    model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(outputs, last, kernel_initializer="ones")])
-    return Choices.of(loss, metric, None, None).objective(model, model(X[:2]), y), model(X)
-
-
-@pytest.mark.parametrize(
-    ("outputs", "last", "y", "loss", "metric"),
-    [
-        (3, "softmax", Y, np.log(3), "accuracy"),
-        (3, None, Y, np.log(3), "accuracy"),
-        (2, "softmax", np.eye(2)[Y], np.log(2), "accuracy"),
-        (1, "sigmoid", Y, np.mean(np.log1p(np.exp((1 - 2 * Y) * X.sum(1)))), "accuracy"),
-        (1, None, Y, np.mean(np.log1p(np.exp((1 - 2 * Y) * X.sum(1)))), "accuracy"),
-        (1, None, 100 * Y, np.mean((100 * Y - X.sum(1)) ** 2), "rmse"),
-    ],
-)
-def test_the_default_loss_fits_the_output_and_the_targets(outputs, last, y, loss, metric):
-    found, predicted = objective(outputs, last, y)
-    assert float(found.loss(y, predicted)) == pytest.approx(loss, rel=1e-5)
-    assert (found.metric.name, found.higher_is_better) == (metric, metric == "accuracy")
-
-
-def test_named_losses_and_metrics_do_not_broadcast_a_column():
-    found, predicted = objective(1, None, X[:, 0], "mae", "mae")
-    found.metric.update_state(X[:, 0], predicted)
-    assert [float(found.loss(X[:, 0], predicted)), float(found.metric.result())] == pytest.approx(
-        [np.abs(X[:, 1:].sum(1)).mean()] * 2
-    )
-
-
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        ((2, "softmax", Y + 1), "classes 0 to 1, but it has 2"),
-        ((2, None, X[:, 0], "mse"), "shape"),
-        ((1, None, Y, "mse", "nope"), "nope"),
-    ],
-)
-def test_a_loss_that_does_not_fit_is_refused(arguments, message):
-    with pytest.raises(ValueError, match=message):
-        objective(*arguments)
-
-
-def test_probabilities_are_recognised_behind_a_reshape_and_under_an_own_loss():
-    model = keras.Sequential([keras.layers.Dense(1, actlib.Sigmoid()), keras.layers.Flatten()])
-    assert not Choices.of(None, None, None, None).objective(model, model(X), Y).loss.from_logits
-    assert objective(3, "softmax", Y, loss=lambda y, p: -p[:, 0])[0].metric.name == "accuracy"
-    assert [objective(1, "sigmoid", Y, metric=keras.metrics.AUC())[0].metric.name for _ in range(2)] == ["auc"] * 2
-
-
-def own_task(build, x=X, y=Y, optimizer=None):
-    splits, choices = dict.fromkeys(["train", "eva", "test"], Arrays(x, y)), Choices.of(None, None, optimizer, None)
-    return OwnTask(Training(batch_size=len(y)), Data("", ""), 1, cloudpickle.dumps(build), splits, y, choices)
-
-
-@pytest.mark.parametrize("policy", ["float32", "mixed_float16"])
-def test_masks_and_loss_scaling_give_what_keras_fit_gives(policy):
+def test_tuning_through_submitit_turns_the_verdict_on_sigmoid(tmp_path):
     def build(activation):
-        keras.utils.set_random_seed(0)
-        words = keras.layers.Embedding(5, 4, mask_zero=True)
-        model = keras.Sequential([keras.Input((6,)), words, activation(), keras.layers.Dense(3, dtype=policy)])
-        optimizer = keras.optimizers.SGD(1.0)
-        if policy == "mixed_float16":
-            optimizer = keras.optimizers.LossScaleOptimizer(optimizer, 1024)
-        model.compile(optimizer, keras.losses.SparseCategoricalCrossentropy(from_logits=True), metrics=["accuracy"])
-        return model
+        hidden = [keras.layers.Dense(64, activation()) for _ in range(2)]
+        return keras.Sequential([keras.layers.Rescaling(1 / 16), *hidden, keras.layers.Dense(10)])
 
-    x = np.random.default_rng(0).integers(1, 5, (40, 6)) * (np.arange(6) < 2)
-    ours, stock = own_task(build, x, x % 3).learner("tanh", 0), build(actlib.Tanh)
-    ours.begin(0)
-    list(ours.train(0))
-    stock.train_on_batch(x, x % 3)
-    found, (loss, accuracy) = ours.evaluate(), stock.evaluate(x, x % 3, 40, verbose=0)
-    assert (found["eva_loss"], found["eva_accuracy"]) == pytest.approx((loss, 100 * accuracy), rel=1e-3)
+    x, y = load_digits(return_X_y=True)
+    options = {"activations": ["sigmoid"], "seeds": [0], "tune": [0.001, 0.03], "out": tmp_path}
+    # This shard has the run and two of the four trials, so the run has to train the others itself.
+    actlib.compare(build, (x, np.array(list("abcdefghij"))[y]), slurm={"cluster": "local"}, shard=(1, 3), **options)
+    deadline = time.monotonic() + 200
+    while len(list(tmp_path.glob("slurm/*/*_result.pkl"))) < 3:
+        assert time.monotonic() < deadline
+        time.sleep(0.2)
+    result = json.loads((tmp_path / "sigmoid/seed0/result.json").read_text())
+    assert (result["learning_rate"], result["metrics"]["test_accuracy"] > 93) == (0.03, True)
 
 
-def test_training_that_compare_would_not_follow_is_refused():
-    class Own(keras.Sequential):
-        def train_step(self, data):
-            return {}
-
-    with pytest.raises(ValueError, match="own train_step"):
-        own_task(lambda activation: Own([keras.layers.Dense(2, activation())])).learner("elu", 0)
-    averaged = keras.optimizers.Adam(use_ema=True)
-    with pytest.raises(ValueError, match="use_ema"):
-        own_task(lambda a: keras.Sequential([keras.layers.Dense(2, a())]), optimizer=averaged).learner("elu", 0)
-
-
-def test_a_base_model_that_the_builder_refers_to_starts_every_run_untrained():
-    base = keras.Sequential([keras.Input((3,)), keras.layers.Dense(2)])
-    task = own_task(lambda activation: keras.Sequential([base, activation(), keras.layers.Dense(1)]))
-    first = task.learner("elu", 0)
-    first.begin(0)
-    list(first.train(0))
-    assert (first.model.get_weights()[0] != base.get_weights()[0]).any()
-    np.testing.assert_array_equal(task.learner("elu", 1).model.get_weights()[0], base.get_weights()[0])
+@pytest.mark.parametrize(
+    ("data", "options", "message"),
+    [
+        ((X, Y[:-1]), {}, "x has 200 examples but y has 199"),
+        ((np.where(np.arange(200)[:, None] == 7, np.nan, X), Y), {}, "NaN .* position 7"),
+        ((X, pd.Series([None, *Y[1:]], dtype="Int64")), {}, "y of data has NaN"),
+        ((X, pd.Series([None, *"ab" * 99, "a"])), {}, "y of data has NaN"),
+        ((pd.DataFrame({"age": Y, "town": "007"}), Y), {}, "town"),
+        ((X[:3], Y[:3]), {}, "too few"),
+        ((X, Y, -(X[:, 0] ** 2)), {}, "below 0"),
+        (X, {}, r"\(x, y\)"),
+        (lambda: dataset().repeat(), {}, "never ends"),
+        (lambda: dataset().map(lambda x, y: (x / 0, y)), {}, "NaN"),
+        (lambda: dataset().shuffle(200).take(100), {}, "other examples on every pass"),
+        (lambda: tf.data.Dataset.from_tensor_slices((X, X)), {}, "may or may not be a batch"),
+        (lambda: tf.data.Dataset.from_tensor_slices((X, X)).batch(4).unbatch(), {}, "may or may not be a batch"),
+        (lambda: dataset().shuffle(200), {"ordered": True}, "fixed order"),
+        ((X, Y), {"test_data": (X, Y)}, "200 of the 200 test examples are also in the training data"),
+        ((X, Y), {"groups": Y[:5]}, "one value for each of the 200"),
+        ((X, Y), {"groups": np.zeros(200)}, "too few groups"),
+        ((X, Y), {"tune": [0]}, "learning rates above 0"),
+        ((X, Y), {"seeds": 5}, "Seeds are a list"),
+        ((X, Y), {"activations": ["isrlu(2)"]}, "KEY=VALUE"),
+        ((X, Y), {}, "must return a Keras 3 model"),
+    ],
+)
+def test_a_mistake_is_refused_before_any_training(tmp_path, data, options, message):
+    with pytest.raises(ValueError, match=message):
+        actlib.compare(lambda activation: None, data, out=tmp_path / "out", **options)
+    assert not (tmp_path / "out").exists()

@@ -19,7 +19,7 @@ import psutil
 import pytest
 from PIL import Image
 
-from actlib.study.schedule import Share
+from actlib.study.runner import Share
 
 ROWS = ["relu", "gelu", "poly2"]
 SCRIPT = Path(__file__).parents[2] / "experiments/table2_mlp_activations.py"
@@ -136,7 +136,7 @@ def test_more_rows_are_welcome_and_only_they_are_trained(cli, finished, options,
 
     (tmp_path / "mine.py").write_text("def tame(x): return x\n")
     error = cli("run", "table2", *options, "--activations", "mine.py:tame", "--out", "out", status=2).err
-    assert "activation of tame computes something else" in error
+    assert "the activation has changed for tame" in error
 
 
 def test_a_shard_sent_through_submitit_is_merged_by_report(cli, python, finished, options, tmp_path):

@@ -1,40 +1,56 @@
 import itertools
 import math
+from functools import partial
 
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
 
 import actlib
 from actlib.activations import maker
 from actlib.data.feeds import Arrays
 from actlib.errors import UserError
 from actlib.models.mlp import mlp
-from actlib.settings import Training
+from actlib.training import graphs
 from actlib.training.checkpoint import Checkpoint
-from actlib.training.diagnostics import Probe
-from actlib.training.loop import Loop
-from actlib.training.summaries import Summaries
-from actlib.training.supervised import Objective, Supervised
+from actlib.training.loop import train
+from actlib.training.program import Problem
+from actlib.training.scoring import KerasScoring
+from actlib.training.supervised import Supervised
+from actlib.training.update import compile_classifier
 
 RANDOM = np.random.default_rng(0)
 DATA = Arrays(RANDOM.integers(256, size=(50, 4, 4), dtype="uint8"), RANDOM.integers(10, size=50))
 
 
-def learner(model, epochs=3, rate=0.001, l2=1e-4):
-    splits = {"train": DATA, "eva": DATA[:20], "test": DATA[20:]}
-    return Supervised(model, Objective.of_classifier(rate, l2), splits, Training(epochs=epochs, batch_size=16), seed=0)
+@pytest.fixture(autouse=True)
+def every_epoch_is_saved(monkeypatch):
+    monkeypatch.setattr("actlib.training.checkpoint.SECONDS_BETWEEN_WRITES", 0)
+
+
+def learner(build, epochs=3, rate=0.001, feed=DATA, **options):
+    problem = Problem(
+        splits={"train": feed, "eva": DATA[:20], "test": DATA[20:]},
+        epochs=epochs,
+        batch_size=16,
+        policy="float32",
+        scoring=partial(KerasScoring, blocks=np.arange(30), guess=None),
+        **options,
+    )
+    return Supervised(problem.program("row", lambda: compile_classifier(build(), rate, 1e-4), 0), 0)
+
+
+def small(activation, widths=(8,), **options):
+    return lambda: mlp(maker(activation), widths, shape=(4, 4), **options)
 
 
 def run(folder, learner, progress=lambda *_: None):
-    folder.mkdir(exist_ok=True)
-    return Loop(learner, Checkpoint(folder / "checkpoint"), Summaries(folder), progress).run(folder)
+    return train(learner, Checkpoint(folder), progress)
 
 
 def test_the_tuned_step_follows_plain_keras_with_l2_on_kernels_and_biases():
-    tuned = learner(mlp(maker("elu"), [32, 16], shape=(4, 4)))
+    tuned = learner(small("elu", [32, 16]))
     l2 = {"kernel_regularizer": keras.regularizers.L2(5e-5), "bias_regularizer": keras.regularizers.L2(5e-5)}
     dense = [keras.layers.Dense(width, name, **l2) for width, name in [(32, "elu"), (16, "elu"), (10, "softmax")]]
     plain = keras.Sequential([keras.Input((16,)), *dense])
@@ -58,91 +74,129 @@ def test_a_seed_gives_every_activation_the_same_uniform_start():
         assert 0.05 < np.abs(first).max() <= 0.1
 
 
-def with_dropout():
-    keras.utils.set_random_seed(0)
-    layers = keras.layers
-    stack = [layers.Flatten(), layers.BatchNormalization(), layers.Dense(32, actlib.PReLU()), layers.Dropout(0.5)]
-    return learner(keras.Sequential([keras.Input((4, 4)), *stack, layers.Dense(10, "softmax")]), epochs=4, rate=0.03)
+@pytest.mark.parametrize("widths", [(2048, 2048, 512), (256, 128, 60)])
+def test_a_gated_mlp_has_as_many_weights_as_a_plain_one(widths):
+    assert mlp(maker("swiglu"), widths).count_params() == pytest.approx(mlp(maker("relu"), widths).count_params(), 0.01)
 
 
-def test_an_interrupted_run_ends_with_the_numbers_of_an_unbroken_one(tmp_path):
+def test_matched_weights_are_hes_for_relu_and_lecuns_for_selu():
+    kernels = [mlp(maker(name), [400, 300], init="matched").get_layer("hidden2").kernel for name in ("relu", "selu")]
+    assert [400 * np.var(kernel) for kernel in kernels] == pytest.approx([2, 1], rel=0.02)
+
+
+def with_dropout(**options):
+    def build():
+        layers = keras.layers
+        stack = [layers.Flatten(), layers.BatchNormalization(), layers.Dense(32, actlib.PReLU()), layers.Dropout(0.5)]
+        return keras.Sequential([keras.Input((4, 4)), *stack, layers.Dense(10, "softmax")])
+
+    return learner(build, epochs=6, rate=0.03, **options)
+
+
+class Counting(keras.callbacks.Callback):
+    count = 0
+
+    def on_epoch_end(self, epoch, logs=None):
+        self.count += 1
+        self.model.optimizer.learning_rate.assign(0.03 / self.count)
+
+
+def patient():
+    stopping = keras.callbacks.EarlyStopping(min_delta=1e9, patience=4)
+    return [stopping, keras.callbacks.ReduceLROnPlateau(min_delta=1e9, patience=3)]
+
+
+@pytest.mark.parametrize(
+    ("callbacks", "resumes", "epochs"), [(list, True, 6), (patient, True, 5), (lambda: [Counting()], False, 6)]
+)
+def test_an_interrupted_run_ends_with_the_numbers_of_an_unbroken_one(tmp_path, callbacks, resumes, epochs):
     def interrupt(done, line):
-        if done > 0.6:
+        if done > 0.55:
             raise KeyboardInterrupt
 
-    whole, resumed, seen = with_dropout(), with_dropout(), []
+    whole, resumed, seen = with_dropout(callbacks=callbacks), with_dropout(callbacks=callbacks), []
     expected = run(tmp_path / "whole", whole)
     with pytest.raises(KeyboardInterrupt):
-        run(tmp_path / "cut", with_dropout(), interrupt)
+        run(tmp_path / "cut", with_dropout(callbacks=callbacks), interrupt)
     found = run(tmp_path / "cut", resumed, lambda done, line: seen.append(done))
-    assert min(seen) > 0.5
+    assert (min(seen) > 0.5, len(found.history)) == (resumes, epochs)
     assert [line["eva_loss"] for line in found.history] == [line["eva_loss"] for line in expected.history]
     for ours, theirs in zip(resumed.model.get_weights(), whole.model.get_weights(), strict=True):
         np.testing.assert_array_equal(ours, theirs)
 
 
-def test_the_best_epoch_on_eva_is_the_one_that_is_saved_and_tested(tmp_path):
-    scripted, scores, snapshots = learner(mlp(maker("relu"), [8], shape=(4, 4)), rate=0.1), iter([10, 30, 20]), []
+@pytest.mark.parametrize("held_bytes", [0, 1 << 20])
+def test_the_best_epoch_on_eva_is_the_one_that_is_saved_and_tested(tmp_path, monkeypatch, held_bytes):
+    monkeypatch.setattr("actlib.training.checkpoint.SECONDS_BETWEEN_WRITES", 100)
+    monkeypatch.setattr("actlib.training.checkpoint.MOST_HELD_BYTES", held_bytes)
+    scripted, scores, snapshots = learner(small("relu"), rate=0.1), iter([10, 30, 20]), []
+    evaluate = scripted.evaluate
 
-    def evaluate():
+    def scored():
         snapshots.append(scripted.model.get_weights()[0])
-        return {"train_loss": 1, "eva_loss": 1, "eva_accuracy": next(scores)}
+        return evaluate() | {"eva_accuracy": next(scores)}
 
-    scripted.evaluate = evaluate
-    outcome = run(tmp_path, scripted)
-    saved = keras.saving.load_model(tmp_path / "best.keras")
-    assert (outcome.best_epoch, outcome.scores.metrics["eva_accuracy"]) == (2, 30)
+    scripted.evaluate = scored
+    assert run(tmp_path / "checkpoint", scripted).best_epoch == 2
+    tested, saved = scripted.finish(tmp_path), keras.saving.load_model(tmp_path / "best.keras")
     np.testing.assert_array_equal(saved.get_weights()[0], snapshots[1])
-    right = np.mean(np.argmax(saved(DATA.x[20:]), 1) == DATA.y[20:])
-    assert outcome.scores.metrics["test_accuracy"] == pytest.approx(100 * right, abs=1e-3)
+    right = np.argmax(saved(DATA.x[20:]), 1) == DATA.y[20:]
+    assert tested.metrics["test_accuracy"].value == pytest.approx(100 * right.mean(), abs=1e-3)
+    assert tested.metrics["test_accuracy"].error == pytest.approx(100 * right.std(ddof=1) / math.sqrt(30), abs=1e-3)
 
 
 def test_a_diverged_run_stops_at_once(tmp_path):
-    outcome = run(tmp_path, learner(mlp(maker("chebyshev3"), [8] * 8, shape=(4, 4), init_scale=10)))
-    assert outcome.scores is None
-    assert [math.isfinite(line["train_loss"]) for line in outcome.history] == [False]
+    trained = run(tmp_path, learner(small("chebyshev3", [8] * 8, init_scale=10)))
+    assert trained.best_epoch is None
+    assert [math.isfinite(line["train_loss"]) for line in trained.history] == [False]
 
 
 def test_a_cut_checkpoint_is_named(tmp_path):
-    run(tmp_path, with_dropout())
-    (latest := tmp_path / "checkpoint" / "latest").write_bytes(latest.read_bytes()[:-5])
+    run(tmp_path, learner(small("relu")))
+    (latest := tmp_path / "latest").write_bytes(latest.read_bytes()[:-5])
     with pytest.raises(UserError, match="latest cannot be loaded"):
-        run(tmp_path, with_dropout())
+        run(tmp_path, learner(small("relu")))
 
 
-@pytest.mark.parametrize(
-    ("layers", "dead", "saturated"),
-    [
-        (lambda: [keras.layers.Dense(4, "relu")], 0.25, 0),
-        (lambda: [keras.layers.Dense(4), keras.layers.ReLU()], 0.25, 0),
-        (lambda: [keras.Sequential([keras.layers.Dense(4, actlib.Tanh())])], 0, 0.5),
-    ],
-)
-def test_diagnostics_match_a_hand_computation(layers, dead, saturated):
-    model, x = keras.Sequential([keras.Input((1,)), *layers()]), np.linspace(-1, 1, 10, dtype="float32")[:, None]
-    model.set_weights([np.ones((1, 4)), np.array([-6, 0, 0, 6])])
-    model(x)
-    before = model.get_config()
-    (reading,) = Probe(model, lambda x: tf.reduce_sum(model(x)))(x).values()
-    inputs = x + np.array([-6, 0, 0, 6])
-    y, slope = (np.maximum(inputs, 0), 1.0 * (inputs > 0)) if dead else (np.tanh(inputs), np.cosh(inputs) ** -2)
-    expected = {"dead": dead, "saturated": saturated, "mean": y.mean(), "variance": y.var()}
-    assert reading.figures == pytest.approx(expected | {"gradient_norm": np.linalg.norm(slope)}, 1e-5, 1e-6)
-    assert model.get_config() == before
+class Pipeline:
+    def __len__(self):
+        return len(DATA)
+
+    def steps(self, batch_size):
+        return DATA.steps(batch_size)
+
+    def batches(self, batch_size, turn=None):
+        return iter(tf.data.Dataset.from_tensor_slices(DATA[DATA.order(turn or (0, 0))].parts).batch(batch_size))
 
 
-def test_the_callback_measures_any_fit_and_changes_nothing(tmp_path):
-    x, y = RANDOM.normal(size=(40, 5, 3)), RANDOM.normal(size=40)
-    callback, weights = actlib.Diagnostics((x, y), tmp_path), []
-    for callbacks in ([callback], []):
-        keras.utils.set_random_seed(0)
-        stack = [keras.layers.LSTM(4), keras.layers.Dense(8, "relu", name="hidden"), keras.layers.Dropout(0.5)]
-        model = keras.Sequential([*stack, keras.layers.Dense(1)])
-        model.compile("adam", "mse")
-        model.fit(x, y, epochs=2, verbose=0, callbacks=callbacks, shuffle=False)
-        weights.append(model.get_weights()[-2])
-    np.testing.assert_array_equal(*weights)
-    assert callback.table[["epoch", "layer"]].to_numpy().tolist() == [[1, "hidden"], [2, "hidden"]]
-    (file,) = tmp_path.glob("events.out.*")
-    tags = {value.tag for event in EventFileLoader(str(file)).Load() for value in event.summary.value}
-    assert {"dead/hidden", "saturated/hidden", "gradient_norm/hidden", "outputs/hidden"} <= tags
+def test_arrays_on_the_device_or_on_the_host_and_a_pipeline_train_alike(tmp_path, monkeypatch):
+    learners = [learner(small("gelu")), learner(small("gelu"), feed=Pipeline())]
+    monkeypatch.setattr("actlib.training.steps.MOST_RESIDENT_BYTES", 0)
+    learners.append(learner(small("gelu")))
+    first, *others = ([line["train_loss"] for line in run(tmp_path / str(id(e)), e).history] for e in learners)
+    assert others == [pytest.approx(first, rel=1e-5)] * 2
+
+
+def convolutional():
+    stack = [keras.layers.Conv1D(2, 3, activation=actlib.GELU()), keras.layers.Flatten()]
+    return keras.Sequential(
+        [keras.Input((4, 4)), keras.layers.Rescaling(1 / 255), *stack, keras.layers.Dense(10, "softmax")]
+    )
+
+
+def test_convolutions_stay_outside_xla_on_a_cpu_and_are_compiled_whole_on_a_gpu(monkeypatch):
+    assert (learner(small("relu")).program.steps.suits_xla(), learner(convolutional).program.steps.suits_xla()) == (
+        True,
+        False,
+    )
+
+    monkeypatch.setattr("actlib.devices.has_gpu", lambda: True)
+    steps = learner(convolutional).program.steps
+    arguments = steps.resident, tf.constant([range(16)] * 3, tf.int64), tf.constant(0), tf.constant(3)
+    loop, last = steps.many.get_concrete_function(*arguments), steps.one.get_concrete_function()
+    assert [function.function_def.attr["_XlaMustCompile"].b for function in (loop, last)] == [True, True]
+    # One loop gathers its batches from the tensors that it is given, and nothing in it is placed on the host.
+    nodes = list(graphs.nodes(loop.graph.as_graph_def()))
+    assert {"While", "GatherV2", "Conv2DBackpropFilter", "AssignSubVariableOp"} <= {node.op for node in nodes}
+    assert not any("CPU" in node.device for node in nodes if node.op != "ReadVariableOp" and "Assign" not in node.op)
+    assert not graphs.runs_python(loop.graph.as_graph_def())
