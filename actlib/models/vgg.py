@@ -1,11 +1,13 @@
 """The VGG-style CNN of Table V."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import keras
 import numpy as np
 from keras import layers
+
+from actlib.activations import Maker
 
 from .layers import FourierConv2D, FusedBatchNormalization
 
@@ -24,7 +26,7 @@ SMALLEST_DEVIATION = 1.0  # dB. A band that is constant in training must not blo
 
 
 def vgg(
-    activation: Callable[[], keras.Layer],
+    activation: Maker,
     *,
     batch_norm: bool = True,
     dropout: bool = True,
@@ -38,9 +40,14 @@ def vgg(
 ) -> keras.Model:
     """A classifier of raw log-mel patches, which it normalises with each band's `mean` and `deviation`.
 
-    The same seed gives the same starting weights, whatever the activation and the switches.
+    The same seed gives the same starting weights, whatever the activation and the switches. With `init="matched"`
+    they are scaled to suit the activation.
     """
-    initializer = {"glorot": keras.initializers.GlorotUniform, "lecun": keras.initializers.LecunNormal}[init]
+    initializer = {
+        "glorot": keras.initializers.GlorotUniform,
+        "lecun": keras.initializers.LecunNormal,
+        "matched": activation.initializer,
+    }[init]
     variance = np.maximum(deviation, SMALLEST_DEVIATION) ** 2
     stack = [
         keras.Input((len(mean), frames, 1)),

@@ -48,6 +48,11 @@ def test_the_switches_remove_layers_but_change_no_starting_weight():
         np.testing.assert_array_equal(full.get_layer(name).kernel, bare.get_layer(name).kernel)
 
 
+def test_matched_weights_are_hes_for_relu():
+    kernel = vgg(maker("relu"), init="matched").get_layer("conv4").kernel
+    assert np.var(kernel.numpy()) == pytest.approx(2 / (5 * 5 * 128), rel=0.02)
+
+
 def test_a_users_channels_first_setting_changes_nothing():
     patches = RANDOM.normal(size=(2, 16, 8, 1)).astype("float32")
 
