@@ -5,7 +5,7 @@ import unicodedata
 import pandas as pd
 import pytest
 
-from actlib.text_scores import bleu_errors, shuffled_bleu1, text_scores
+from actlib.text_scores import bleu_scores, shuffled, text_scores
 
 
 def test_published_decodings_get_their_known_scores(cli, real):
@@ -62,6 +62,6 @@ def test_empty_predictions_score_0(cli, tmp_path):
 
 def test_shuffling_gives_no_reading_its_own_sentence_and_errors_count_sentences():
     references = list("abcdefgh") * 3
-    assert shuffled_bleu1(references, references) == 0
+    assert bleu_scores(shuffled(references, references), references)["bleu1"].value == 0
     half_right = list("abcdxxxx") * 3
-    assert bleu_errors(half_right, references)["bleu1"] == pytest.approx((0.25 / 8) ** 0.5, rel=0.15)
+    assert bleu_scores(half_right, references)["bleu1"].error == pytest.approx((0.25 / 8) ** 0.5, rel=0.15)

@@ -1,6 +1,7 @@
 """What can be known of BART without TensorFlow: whether its packages are installed, and how large a model is."""
 
 import json
+import os
 from dataclasses import dataclass, fields
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -52,13 +53,19 @@ def require_extra() -> None:
             )
 
 
+def located(name: str) -> str:
+    """A name on the hub as it is, and a folder with its ~ expanded, which not every shell does after `bart=`."""
+    return os.path.expanduser(name)  # noqa: PTH111 (A Path would turn the slash in a name around on Windows.)
+
+
 def read_shape(name: str) -> BartShape:
     """From the config.json of a folder, or of a model on the Hugging Face hub."""
     from huggingface_hub import hf_hub_download
     from huggingface_hub.errors import HFValidationError
 
     try:
-        file = Path(name, "config.json") if Path(name).is_dir() else Path(hf_hub_download(name, "config.json"))
+        folder = Path(located(name))
+        file = folder / "config.json" if folder.is_dir() else Path(hf_hub_download(name, "config.json"))
         config = json.loads(file.read_bytes())
         if config["model_type"] != "bart":
             raise ValueError(f"it is a {config['model_type']} model")

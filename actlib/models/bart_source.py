@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from .bart_files import TINY_SHAPE, read_shape, require_extra, unloadable
+from .bart_files import TINY_SHAPE, located, read_shape, require_extra, unloadable
 
 require_extra()
 # transformers reads these on import, and hides its TensorFlow models if the user's environment prefers PyTorch.
@@ -37,8 +37,8 @@ def pretrained(name: str) -> Source:
     read_shape(name)  # Refuses other kinds of model before their weights are downloaded.
     _follow_keras()
     try:
-        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False).backend_tokenizer
-        model, loading = TFBartForConditionalGeneration.from_pretrained(name, output_loading_info=True)
+        tokenizer = AutoTokenizer.from_pretrained(located(name), trust_remote_code=False).backend_tokenizer
+        model, loading = TFBartForConditionalGeneration.from_pretrained(located(name), output_loading_info=True)
     # A TypeError comes from a folder without a vocabulary, and TensorFlow's from weights of another shape.
     except (OSError, ValueError, TypeError, SafetensorError, tf.errors.InvalidArgumentError) as error:
         raise unloadable(name, getattr(error, "message", error)) from error

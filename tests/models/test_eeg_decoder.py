@@ -10,29 +10,29 @@ import tensorflow as tf
 import tokenizers
 from transformers import BartConfig, GenerationConfig, PreTrainedTokenizerFast
 
-import actlib
 from actlib.activations import maker
 from actlib.data.recordings import padded, standardised
 from actlib.errors import UserError
 from actlib.models import bart_source
 from actlib.models.attention import Packing
 from actlib.models.eeg_encoder import EegEncoder, EncoderLayer
+from actlib.rows import parse_row
 from actlib.settings import unrecorded
 from actlib.tasks.eeg import EegSettings, EegTask, build_decoder
 from actlib.training.checkpoint import Checkpoint
 from actlib.training.decoding import Decoding, Sentences
-from actlib.training.loop import Loop
-from actlib.training.summaries import Summaries
+from actlib.training.loop import train
 
 TEXTS = ["a b c d e", "b", "c a f", "g h a b c d e f", "h h"]
 EEG = [np.random.default_rng(k).normal(size=(len(text.split()), 105)).astype("float32") for k, text in enumerate(TEXTS)]
 SETTINGS = EegSettings(layers=1, width=12, heads=2, feed_forward=16, beams=3, max_tokens=9, repetition_penalty=1.5)
+RELU = parse_row("relu")
 SMALL = {"d_model": 16, "encoder_ffn_dim": 16, "decoder_ffn_dim": 16, "decoder_layers": 1, "dropout": 0.1}
 
 
 def decoder(row="poly3", **changes):
     keras.utils.set_random_seed(0)
-    model = build_decoder(SETTINGS, row, bart_source.tiny(TEXTS, **{**SMALL, **changes}))
+    model = build_decoder(SETTINGS, parse_row(row), bart_source.tiny(TEXTS, **{**SMALL, **changes}))
     random = np.random.default_rng(0)
     # Large enough that the input decides the output, and unlike the zeros and ones that biases and norms start from.
     for weight in model.bart.model.weights:
@@ -72,7 +72,7 @@ def generation():
 
 def searching(model, **changes):
     """The same model with other settings for its search."""
-    other = build_decoder(dataclasses.replace(SETTINGS, **changes), "poly3", model.bart.source)
+    other = build_decoder(dataclasses.replace(SETTINGS, **changes), parse_row("poly3"), model.bart.source)
     other.encoder.set_weights(model.encoder.get_weights())
     return other
 
@@ -110,7 +110,7 @@ def test_runs_stored_without_the_later_settings_keep_their_recipe(model):
     assert repeats(old.decode(EEG), 3)
     assert EegSettings(**earlier).longest_label == 100
     first, second = build_decoder(
-        EegSettings(**stored | earlier | {"layers": 2}), "relu", model.bart.source
+        EegSettings(**stored | earlier | {"layers": 2}), RELU, model.bart.source
     ).encoder.stack
     assert not np.any(first.expand.bias)
     assert np.any(first.expand.kernel.numpy() != second.expand.kernel.numpy())
@@ -121,7 +121,7 @@ def test_labels_and_references_are_cut_at_56_tokens_whatever_may_be_decoded():
     task = EegTask(dataclasses.replace(SETTINGS, bart="tiny"), records=None)
     recordings = [SimpleNamespace(eeg=EEG[0], text=text) for text in (long, f"new {long}", unknown)]
     vars(task)["_recordings"] = {"train": recordings[:1], "test": recordings}
-    test = task.learner("relu", 0).splits["test"]
+    test = task.learner(RELU, 0).splits["test"]
     assert [len(labels) for labels in test.tokens] == [56, 56, 5]
     assert test.texts == [long[: 2 * 54 - 1], f"new {long[: 2 * 53 - 1]}", unknown]
 
@@ -137,7 +137,7 @@ def test_saved_weights_have_the_names_and_the_order_that_stored_runs_have(model,
 
 
 def test_an_activations_weight_for_each_channel_is_trained(model):
-    encoder = build_decoder(SETTINGS, "prelu(per_channel=true)", model.bart.source).encoder
+    encoder = build_decoder(SETTINGS, parse_row("prelu(per_channel=true)"), model.bart.source).encoder
     assert [weight.shape[-1] for weight in encoder.stack[0].nonlinearity.trainable_weights] == [16]
 
 
@@ -178,20 +178,19 @@ def test_decoding_never_sees_the_reference(model, tmp_path):
     assert [line[1] for line in written[1]] == TEXTS[::-1]
 
 
-def test_a_run_cut_in_each_stage_ends_like_an_unbroken_one(tmp_path):
+def test_a_run_cut_in_each_stage_ends_like_an_unbroken_one(tmp_path, monkeypatch):
     def run(name, stop_at=2):
         def progress(done, line):
             if line and done >= stop_at:
                 raise KeyboardInterrupt
 
-        (folder := tmp_path / name).mkdir(exist_ok=True)
-        cut = learner(decoder())
-        cut.samples, cut.probe = list, dict  # They change nothing, and take seconds to compile.
-        return Loop(cut, Checkpoint(folder / "checkpoint"), Summaries(folder), progress).run(folder)
+        return train(learner(decoder()), Checkpoint(tmp_path / name), progress)
 
+    monkeypatch.setattr("actlib.training.checkpoint.SECONDS_BETWEEN_WRITES", 0)
     for stop_at in (0.25, 0.75):
         with pytest.raises(KeyboardInterrupt):
             run("cut", stop_at)
+        assert len(Checkpoint(tmp_path / "cut").history()) == 4 * stop_at
     assert [line["eva_loss"] for line in run("cut").history] == [line["eva_loss"] for line in run("whole").history]
 
 
@@ -204,9 +203,10 @@ def save(model, folder, safetensors=True):
 
 
 @pytest.mark.parametrize("safetensors", [True, False])
-def test_a_fine_tuned_barts_folder_loads_without_its_tokenizers_padding(model, tmp_path, safetensors):
+def test_a_fine_tuned_barts_folder_loads_without_its_tokenizers_padding(model, tmp_path, monkeypatch, safetensors):
     save(model, tmp_path, safetensors)
-    loaded = build_decoder(SETTINGS, "relu", bart_source.pretrained(str(tmp_path))).bart
+    monkeypatch.setenv("HOME", str(tmp_path.parent))
+    loaded = build_decoder(SETTINGS, RELU, bart_source.pretrained(f"~/{tmp_path.name}")).bart
     assert loaded.tokens("c a f", 20) == [0, 6, 4, 9, 2]
     for found, saved in zip(loaded.model.weights, model.bart.model.weights, strict=True):
         np.testing.assert_array_equal(found, saved)
@@ -250,7 +250,7 @@ def test_the_encoder_layer_is_pytorchs(norm_first):
     theirs = torch.nn.TransformerEncoderLayer(12, 3, 16, 0.0, "gelu", batch_first=True, norm_first=norm_first)
     for parameter in theirs.parameters():
         torch.nn.init.normal_(parameter, std=0.4)
-    ours = EncoderLayer(actlib.GELU(approximate=False), 12, 3, 16, 0.0, norm_first, "layer")
+    ours = EncoderLayer(maker("gelu", approximate=False), 12, 3, 16, 0.0, norm_first, "layer")
     ours.build((None, 12))
     ours.set_weights([parameter.detach().numpy().T for parameter in theirs.parameters()])
     x, real = padded([words[:, :12] for words in EEG])
@@ -275,3 +275,10 @@ def test_the_encoder_starts_as_pytorchs_does():
     for ours, copy in zip(first.weights, second.weights, strict=True):
         assert ours is not copy
         np.testing.assert_array_equal(ours, copy)
+
+
+def test_matched_feed_forward_weights_are_hes_for_relu():
+    keras.utils.set_random_seed(0)
+    last = EegEncoder(maker("relu"), 8, depth=2, width=144, feed_forward=400, init="matched").stack[-1]
+    variances = [np.var(dense.kernel.numpy()) for dense in (last.expand, last.contract)]
+    assert variances == pytest.approx([2 / 144, 2 / 400], rel=0.03)
