@@ -68,11 +68,16 @@ def compare(
     class_weight: Mapping[Any, float] | Literal["balanced"] | None = None,
     callbacks: Sequence[keras.callbacks.Callback] = (),
     name: str = "your data",
+    notes: Sequence[str] = (),
+    command: str | None = None,
+    quick: bool = False,
+    skip_gated: bool = False,
     precision: Literal["float32", "bfloat16"] = "float32",
     jobs: int | None = None,
     shard: tuple[int, int] = (1, 1),
     slurm: Mapping[str, Any] | None = None,
-) -> Comparison:
+    dry_run: bool = False,
+) -> Comparison | Any:  # A dry run returns None, which `Any` spares all other callers from checking for.
     """Train the model with each activation and seed, and write a report. Calling it again goes on where it stopped.
 
     Args:
@@ -95,18 +100,26 @@ def compare(
         higher_is_better: needed only if trying the metric on right and wrong answers does not tell.
         class_weight, callbacks: as for `Model.fit`. Classes go by their labels, and "balanced" is as in scikit-learn.
         name: what the report calls the data.
-        jobs, shard, slurm: as `--jobs`, `--shard` and `--slurm` of `actlib run`.
+        notes: sentences of your own for the report.
+        command: what the report shows as the way to repeat it. By default the script that is running.
+        quick: marks every table and figure as a quick trial. It shortens nothing by itself.
+        skip_gated: whether a gated row that the model has no place for is reported as not run, and not refused.
+        jobs, shard, slurm, dry_run: as these options of `actlib run`. A dry run writes nothing, and returns None.
     """
     devices.leave_gpu_memory()
     if not callable(build):
         raise UserError("Give a Keras model, or a function that makes one: def build(activation): ...")
     rows, seeds, tune = _rows(activations), checked_seeds(seeds), checked_tune(tune)
-    dispatch = Dispatch(jobs=jobs, shard=shard, slurm=slurm)
+    dispatch = Dispatch(jobs=jobs, shard=shard, slurm=slurm, dry_run=dry_run)
     settings = Training(epochs=epochs, batch_size=batch_size, precision=precision)
     examples = OwnData.read(data, validation_data, test_data, batch_size, groups, ordered)
     given = {"loss": loss, "metric": metric, "optimizer": optimizer}
-    task = own_task(build, examples, rows[0], settings, given, higher_is_better, class_weight, callbacks, str(name))
-    say("; ".join(f"{key.replace('_', ' ').capitalize()}: {text}" for key, text in task.decisions.described.items()) + ".")
+    first = min(rows, key=lambda row: skip_gated and maker(row.activation_name).gated)
+    task = own_task(build, examples, first, settings, given, higher_is_better, class_weight, callbacks, str(name))
+    say(
+        "; ".join(f"{key.replace('_', ' ').capitalize()}: {text}" for key, text in task.decisions.described.items())
+        + "."
+    )
 
     score = task.decisions.score
     others = [f"test_{key}" for key in task.decisions.directions if key != score]
@@ -117,20 +130,24 @@ def compare(
         Plan(
             name="compare",
             task=task,
-            layout=Layout("Activations compared", tables, f"test_{score}", rows[0].name),
+            layout=Layout(
+                "Activations compared", tables, f"test_{score}", rows[0].name, notes=keras.tree.flatten(notes)
+            ),
             rows=rows,
             seeds=seeds,
-            command=_command(),
+            command=command or _command(),
             out=Path("runs/compare" if out is None else out).expanduser(),
             tune=tune,
+            quick=quick,
             dispatch=dispatch,
             registrations=_registrations(),
             decisions=task.decisions.described,
             may_move=out is None,
             has_users_model=True,
+            skips_gated=skip_gated,
         )
     )
-    return Comparison(write_report(folder), folder / "report.html", task)
+    return None if dry_run else Comparison(write_report(folder), folder / "report.html", task)
 
 
 def own_task(
