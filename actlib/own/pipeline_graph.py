@@ -11,16 +11,13 @@ SELECTING = ("SkipDataset", "TakeDataset", "ShardDataset")
 
 
 def graph_of(dataset: tf.data.Dataset) -> GraphDef | None:
-    """None if it is too large to be one, or holds something that a graph cannot, such as a layer's variable."""
+    """None if it is too large to be one, or holds something that a graph cannot."""
     try:
         variant = tf.data.experimental.to_variant(dataset)
         serialised = tf.raw_ops.DatasetToGraphV2(input_dataset=variant, external_state_policy=1)  # 1: ignore.
     except tf.errors.OpError:
         return None
-    graph = GraphDef.FromString(serialised.numpy())
-    resource = tf.resource.as_datatype_enum
-    holds_resource = any(node.op == "Const" and node.attr["dtype"].type == resource for node in graph.node)
-    return None if holds_resource or not graph.node else graph
+    return GraphDef.FromString(serialised.numpy())
 
 
 def seeded(graph: GraphDef, seed: int) -> GraphDef:
