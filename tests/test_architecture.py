@@ -8,7 +8,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 # A part may import only from the lines above its own.
 ORDER = [
-    ["errors", "hardware", "console"],
+    ["errors", "hardware", "console", "metrics", "text_marks", "internals"],
     ["storage", "settings", "sheets", "workers", "devices"],
     ["rows"],
     ["activations", "data", "text_scores"],

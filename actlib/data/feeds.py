@@ -22,7 +22,7 @@ class Feed(Protocol):
         """The number of batches."""
 
     def batches(self, batch_size: int, turn: Turn | None = None) -> Iterator[Batch]:
-        """Every example once: shuffled for the `turn`, or in a fixed order without it."""
+        """Shuffled for the `turn`, or in a fixed order without it. The first `steps` have every example once."""
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,21 @@ def seeded(graph: GraphDef, seed: int) -> GraphDef:
         for place, node in enumerate(function.node_def):
             if "seed2" in node.attr:  # Operations that were given one seed, to flip an image and its mask, stay alike.
                 node.attr["seed"].i, node.attr["seed2"].i = seed + 1, node.attr["seed2"].i or place + 1
+    ranks: dict[int, int] = {}
+    for constant in _generator_states(copy):
+        rank = ranks.setdefault(tf.make_ndarray(constant)[0], len(ranks))
+        constant.CopyFrom(tf.make_tensor_proto([1000 * (seed + 1) + rank, 0], tf.int64))
     return copy
+
+
+def _generator_states(graph: GraphDef) -> list[Any]:
+    """The starting values of the variables in which Keras's random layers keep a seed and a count."""
+    inner = {node.op for function in graph.library.function for node in function.node_def}
+    if "AssignVariableOp" not in inner or not any(op.startswith("StatelessRandom") for op in inner):
+        return []
+    by_name = {node.name: node for node in graph.node}
+    values = [by_name[node.input[1]].attr["value"].tensor for node in graph.node if node.op == "AssignVariableOp"]
+    return [v for v in values if v.dtype == tf.int64.as_datatype_enum and [d.size for d in v.tensor_shape.dim] == [2]]
 
 
 def rebuilt(graph: GraphDef, spec: Any) -> tf.data.Dataset:

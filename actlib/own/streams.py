@@ -52,9 +52,6 @@ class _Pass:
         assert first
         return cls(first, targets, np.concatenate(digests), batches)
 
-    def has_examples_of(self, other: "_Pass") -> bool:
-        return bool(self.digests.sum() == other.digests.sum())
-
 
 @dataclass
 class Stream:
@@ -72,8 +69,7 @@ class Stream:
     identity: str
     prepare: Callable[..., Batch] | None = None
     """Encodes a batch's labels, and weights its classes."""
-    dataset: tf.data.Dataset | None = field(default=None, init=False)
-    passes: int = field(default=0, init=False)
+    iterator: tf.data.Iterator | None = field(default=None, init=False)
 
     @property
     def signature(self) -> Any:
@@ -87,19 +83,20 @@ class Stream:
         return len(self.seen.batches)
 
     def batches(self, batch_size: int, turn: Turn | None = None) -> Iterator[Batch]:
+        """For training they do not end, but go on into the next epoch. A new iterator would repeat the augmentation."""
         if turn is None:
             return iter(self._dataset(0))
-        seed, epoch = turn
-        if self.dataset is None:
-            self.dataset = self._dataset(seed).prefetch(2)
-        for _ in range(self.passes, epoch):  # A resumed run moves the pipeline's shuffles on to where it was.
-            next(iter(self.dataset))
-        self.passes = epoch + 1
-        return iter(self.dataset)
+        if self.iterator is None:
+            seed, epoch = turn
+            dataset = self._dataset(seed)
+            for _ in range(epoch):  # A resumed run moves the pipeline's shuffles on to where it was.
+                next(iter(dataset))
+            self.iterator = iter(dataset.repeat().prefetch(2))
+        return self.iterator
 
     def check_copy(self) -> None:
         """Called in a worker, where a function may make another split than it did in the user's process."""
-        if self.is_constant and not _Pass.of(self.make(0)).has_examples_of(self.seen):
+        if self.is_constant and _digests(self.make(0), "data").sum() != self.seen.digests.sum():
             raise UserError(
                 "data gives other examples in a new process, so its split could leak. Look for an order that is not "
                 "fixed, such as that of a set, and sort it."
@@ -133,11 +130,12 @@ def streamed(source: Source, batch_size: int) -> tuple[Stream | Arrays, int]:
             return _Pass.of(make(0))
 
     with internals.borrowed_session(0):
-        own, again = _Pass.of(dataset), _Pass.of(dataset)
-    seen, is_constant = copy(), own.has_examples_of(again)
-    if is_constant and not seen.has_examples_of(own):
+        twice = _Pass.of(dataset.repeat(2))
+    own, again = np.array_split(twice.digests, 2)
+    seen, is_constant = copy(), bool(own.sum() == again.sum())
+    if is_constant and seen.digests.sum() != own.sum():
         say("A copy of data would draw its split anew, so its examples are held in memory and shuffled each epoch.")
-        return _collected(dataset, "data", SPLIT_FIRST, keep_order=False), len(own.first)
+        return _collected(dataset, "data", SPLIT_FIRST, keep_order=False), len(twice.first)
     if not is_constant and graph is not None and pipeline_graph.splits_by_chance(graph):
         raise UserError(f"data takes part of a shuffle that is not fixed, so its split could leak. {SPLIT_FIRST}")
     if is_constant:
@@ -149,7 +147,13 @@ def streamed(source: Source, batch_size: int) -> tuple[Stream | Arrays, int]:
 
 def collected(source: Source, name: str, advice: str, keep_order: bool = False) -> Arrays:
     """A pipeline's examples in memory. Unless they `keep_order`, it is one that its shuffling does not affect."""
-    return _collected(_opened(source, 256, name, _split_seed()), name, advice, keep_order)
+    arrays = _collected(_opened(source, 256, name, _split_seed()), name, advice, keep_order)
+    if (
+        callable(source)
+        and _digests(_opened(source, 256, name, _split_seed()), name).sum() != example_digests(arrays).sum()
+    ):
+        raise UserError(f"{name} gives other examples at every call, so a split could leak. Give its generator a seed.")
+    return arrays
 
 
 def _collected(dataset: tf.data.Dataset, name: str, advice: str, keep_order: bool) -> Arrays:
@@ -158,13 +162,17 @@ def _collected(dataset: tf.data.Dataset, name: str, advice: str, keep_order: boo
         arrays = Arrays(*tf.nest.map_structure(lambda *parts: np.concatenate(parts), *batches))
     except ValueError as error:
         raise UserError(f"The examples of {name} differ in shape. Pad them all to one length.") from error
-    digests = example_digests(arrays)
-    again = np.concatenate([example_digests(batch) for batch in _batches(dataset, name)])
-    if digests.sum() != again.sum():
+    # Two passes of one iterator, since seeded random operations start again in a new one.
+    digests, again = example_digests(arrays), _digests(dataset.repeat(2), name)
+    if np.tile(digests, 2).sum() != again.sum():
         raise UserError(f"{name} gives other examples on every pass, so a split could leak or move. {advice}")
-    if keep_order and not np.array_equal(digests, again):
+    if keep_order and not np.array_equal(np.tile(digests, 2), again):
         raise UserError(f"groups and ordered need {name} in a fixed order. Remove its shuffle.")
     return arrays if keep_order else arrays[np.argsort(digests, kind="stable")]
+
+
+def _digests(dataset: tf.data.Dataset, name: str) -> np.ndarray:
+    return np.concatenate([example_digests(batch) for batch in _batches(dataset, name)])
 
 
 def _split_seed() -> int:

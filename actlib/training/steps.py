@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
+from itertools import islice
 from typing import Any
 
 import keras
@@ -93,51 +94,41 @@ class Steps:
 
     def epoch(self, feed: Feed, turn: Turn) -> Iterator[tuple[int, float]]:
         """Train on every batch. Now and then it yields the number of steps so far and the loss."""
-        if self.model.run_eagerly:
-            return self._paced(partial(self._some_batches, feed.batches(self.batch_size, turn)))
-        if self.is_resident and isinstance(feed, Arrays):
-            return self._epoch_of_arrays(feed.order(turn))
+        if self.is_resident and isinstance(feed, Arrays) and not self.model.run_eagerly:
+            return self._epoch_of_arrays(feed, turn)
         batches = feed.batches(self.batch_size, turn)
-        take = self._some_of_iterator if isinstance(batches, tf.data.Iterator) else self._some_batches
-        return self._paced(partial(take, batches))
+        is_traceable = isinstance(batches, tf.data.Iterator) and not self.model.run_eagerly
+        take = partial(self._take_in_graph if is_traceable else self._take_in_python, batches)
+        return self._paced(take, feed.steps(self.batch_size))
 
-    def _epoch_of_arrays(self, order: np.ndarray) -> Iterator[tuple[int, float]]:
-        full, last = self._batches(order)
+    def _epoch_of_arrays(self, feed: Arrays, turn: Turn) -> Iterator[tuple[int, float]]:
+        full, last = self._batches(feed.order(turn))
 
-        def take(done: int, most: int) -> tuple[int, float]:
-            stop = min(done + most, len(full))
-            loss = self.many(self.resident, full, tf.constant(done), tf.constant(stop)) if stop > done else 0
-            return stop - done, float(loss)
+        def take(start: int, stop: int) -> tf.Tensor:
+            return self.many(self.resident, full, tf.constant(start), tf.constant(stop))
 
-        yield from self._paced(take)
-        assert isinstance(self._feed, Arrays)
-        self.logs = self.one(self._feed[last].parts)
+        yield from self._paced(take, len(full))
+        self.logs = self.one(feed[last].parts)
         yield len(full) + 1, float(self.logs.get("loss", 0))
 
-    def _paced(self, take: Callable[[int, int], tuple[int, float]]) -> Iterator[tuple[int, float]]:
-        """Calls `take(steps so far, most steps to take)` until it takes fewer."""
-        done = 0
-        while True:
-            began, most = time.perf_counter(), self._per_call
-            count, loss = take(done, most)
-            if count:
-                done += count
-                fit = int(count * SECONDS_A_CALL / max(time.perf_counter() - began, 1e-6))
-                self._per_call = max(1, min(fit, 16 * most, 1 << 20))
-                yield done, loss
-            if count < most:
-                return
+    def _paced(self, take: Callable[[int, int], Any], steps: int) -> Iterator[tuple[int, float]]:
+        """Goes through the steps by calls of `take(start, stop)`, which returns the loss."""
+        start = 0
+        while start < steps:
+            began, stop = time.perf_counter(), min(start + self._per_call, steps)
+            loss = float(take(start, stop))  # The one place that waits for the device.
+            fit = int((stop - start) * SECONDS_A_CALL / max(time.perf_counter() - began, 1e-6))
+            self._per_call, start = max(1, min(fit, 16 * self._per_call)), stop
+            yield stop, loss
 
-    def _some_batches(self, batches: Iterator[Batch], done: int, most: int) -> tuple[int, float]:
-        count = 0
-        for count, batch in zip(range(1, most + 1), batches, strict=False):  # noqa: B007
+    def _take_in_python(self, batches: Iterator[Batch], start: int, stop: int) -> Any:
+        for batch in islice(batches, stop - start):
             self.logs = self.one(tf.nest.map_structure(tf.convert_to_tensor, batch))
-        return count, float(self.logs.get("loss", 0))  # The one place that waits for the device.
+        return self.logs.get("loss", 0)
 
-    def _some_of_iterator(self, iterator: tf.data.Iterator, done: int, most: int) -> tuple[int, float]:
-        count, logs = self._from_iterator(iterator, tf.constant(most))
-        self.logs = logs if count else self.logs
-        return int(count), float(self.logs.get("loss", 0))
+    def _take_in_graph(self, iterator: tf.data.Iterator, start: int, stop: int) -> Any:
+        self.logs = self._from_iterator(iterator, tf.constant(stop - start))
+        return self.logs.get("loss", 0)
 
     def _batches(self, order: np.ndarray) -> tuple[tf.Tensor, np.ndarray]:
         """The examples of each batch but the last, and those of the last, which may be fewer."""
@@ -161,14 +152,9 @@ class Steps:
 
         return tf.while_loop(lambda index, _: index < stop, step, (start, 0.0), parallel_iterations=1)[1]
 
-    def _iterator_loop(self, iterator: tf.data.Iterator, most: tf.Tensor) -> tuple[tf.Tensor, Logs]:
-        def step(count: tf.Tensor, goes_on: tf.Tensor, logs: Logs) -> tuple[tf.Tensor, tf.Tensor, Logs]:
-            batch = iterator.get_next_as_optional()
-            logs = tf.cond(batch.has_value(), lambda: self.one(batch.get_value()), lambda: logs)
-            return count + tf.cast(batch.has_value(), tf.int32), batch.has_value(), logs
+    def _iterator_loop(self, iterator: tf.data.Iterator, count: tf.Tensor) -> Logs:
+        def step(index: tf.Tensor, logs: Logs) -> tuple[tf.Tensor, Logs]:
+            return index + 1, self.one(iterator.get_next())
 
-        start = 0, True, dict.fromkeys(self.plain.get_concrete_function().structured_outputs, 0.0)
-        count, _, logs = tf.while_loop(
-            lambda count, goes_on, _: goes_on & (count < most), step, start, parallel_iterations=1
-        )
-        return count, logs
+        start = 0, dict.fromkeys(self.plain.get_concrete_function().structured_outputs, 0.0)
+        return tf.while_loop(lambda index, _: index < count, step, start, parallel_iterations=1)[1]

@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -68,7 +69,8 @@ class Supervised(Learner):
         if not self.sees_batches:
             yield from steps.epoch(self.feed, (self.seed, epoch))
             return
-        for index, batch in enumerate(self.feed.batches(self.problem.batch_size, (self.seed, epoch))):
+        batches = self.feed.batches(self.problem.batch_size, (self.seed, epoch))
+        for index, batch in enumerate(islice(batches, self.steps)):
             self.callbacks.on_train_batch_begin(index)
             steps.logs = steps.one(tf.nest.map_structure(tf.convert_to_tensor, batch))
             self.callbacks.on_train_batch_end(index, steps.logs)

@@ -1,8 +1,10 @@
 """No example that is trained on is also scored."""
 
 import pickle
+from itertools import islice
 
 import cloudpickle
+import keras
 import numpy as np
 import pandas as pd
 import pytest
@@ -22,7 +24,11 @@ def read(data, validation_data=None, test_data=None, groups=None, ordered=False)
 
 
 def numbers(feed, turn=None):
-    return [round(float(value)) for batch in feed.batches(32, turn) for value in batch[0][:, 0]]
+    return [round(value) for value in values(feed, turn)]
+
+
+def values(feed, turn):
+    return [float(value) for batch in islice(feed.batches(32, turn), feed.steps(32)) for value in batch[0][:, 0]]
 
 
 def dataset():
@@ -117,6 +123,29 @@ def test_augmentation_over_a_split_that_cannot_be_repeated_is_refused():
     train, held_out = cut(shuffled_once())
     with pytest.raises(ValueError, match="could leak"):
         read(jittered(train), held_out)
+
+
+def test_a_function_that_splits_anew_at_every_call_is_refused():
+    def part(span):
+        chosen = np.random.default_rng().permutation(200)[span]
+        return tf.data.Dataset.from_tensor_slices((X[chosen], Y[chosen]))
+
+    with pytest.raises(ValueError, match="at every call"):
+        read(lambda: jittered(part(slice(120))), lambda: part(slice(120, None)))
+
+
+def noisy(pipeline):
+    layer = keras.layers.GaussianNoise(0.01)
+    return pipeline.map(lambda x, y: (layer(x, training=True), y))
+
+
+@pytest.mark.parametrize("augmented", [jittered, noisy])
+@pytest.mark.parametrize("form", [lambda make: make(), lambda make: make])
+def test_augmentation_is_new_in_every_epoch_and_for_every_seed(augmented, form):
+    first, second = (read(form(lambda: augmented(dataset().skip(50))), dataset().take(50)).train for _ in range(2))
+    assert first.identity == second.identity != "unknown"
+    assert values(first, (0, 0)) != values(first, (0, 1))
+    assert sorted(values(second, (1, 0))) != pytest.approx(sorted(values(first, None)), abs=1e-3)
 
 
 def test_a_copied_pipeline_shuffles_by_seed_and_epoch_even_when_resumed():
