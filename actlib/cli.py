@@ -153,10 +153,12 @@ def _parser() -> Parser:
         "names",
         nargs="*",
         metavar="NAME",
-        help="default: start activations table1 table2 steps compare cnn audio zuco eeg",
+        help="default: mlp transformer cnn diabetes demo runs table1 table2 table5 activations audio zuco eeg start",
     )
     bench.add_argument("--repeats", type=_count, default=3, metavar="N", help="turns that each side takes (3)")
     bench.add_argument("--scale", type=float, default=1.0, metavar="X", help="multiplies the amount of data (1)")
+    bench.add_argument("--release", type=_path, metavar="PYTHON", help="an earlier release's, for diabetes and demo")
+    bench.add_argument("--avx2", action="store_true", help="simulate a processor without AVX-512, on both sides")
     bench.add_argument("--json", action="store_true", help="print JSON")
     return parser
 

@@ -2,6 +2,8 @@
 
 import dataclasses
 import json
+import os
+import platform
 import statistics
 import tempfile
 from argparse import Namespace
@@ -10,62 +12,89 @@ from pathlib import Path
 from actlib import hardware
 from actlib.console import say
 from actlib.errors import UserError, unknown
-from actlib.experiments.bench import activations, audio, cnn, eeg, mlp, own, start, steps, zuco
-from actlib.experiments.bench.race import HAS_TORCH, Line, Options
+from actlib.experiments.bench import activations, audio, eeg, release, runs, start, studies, table5, zuco
+from actlib.experiments.bench.lines import Finding, Line, Timing
+from actlib.experiments.bench.race import Options
 from actlib.report.markup import Table, plain_text
 
 BENCHMARKS = {
-    "start": start.start,
+    "mlp": studies.mlp,
+    "transformer": studies.transformer,
+    "cnn": studies.cnn,
+    "diabetes": release.diabetes,
+    "demo": release.demo,
+    "runs": runs.runs,
+    "table1": studies.table1,
+    "table2": studies.table2,
+    "table5": table5.table5,
     "activations": activations.activations,
-    "table1": mlp.table1,
-    "table2": mlp.table2,
-    "steps": steps.steps,
-    "compare": own.compare,
-    "cnn": cnn.cnn,
     "audio": audio.audio,
     "zuco": zuco.zuco,
     "eeg": eeg.eeg,
+    "start": start.start,
+}
+AVX2_ONLY = {
+    "TF_ENABLE_ONEDNN_OPTS": "0",  # TensorFlow's default on such a processor. The workers' environment overrides it.
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "OPENBLAS_CORETYPE": "Haswell",
 }
 
 
 def main(options: Namespace) -> None:
+    _check(options)
+    machine = f"{hardware.processor()}, {hardware.cores()} cores, {hardware.memory():.0f} GiB"
+    if options.avx2:
+        os.environ.update(AVX2_ONLY)
+        machine += ", simulating a processor without AVX-512"
+    has_bfloat16 = hardware.has_bfloat16() is not False and not options.avx2
+    # Not resolved, since a virtual environment's Python is a link to another.
+    python = options.release and options.release.absolute()
+    findings: list[Finding] = []
+    for name in options.names or BENCHMARKS:
+        say(f"Measuring {name}")
+        with tempfile.TemporaryDirectory() as scratch:
+            findings += BENCHMARKS[name](Options(Path(scratch), options.repeats, options.scale, has_bfloat16, python))
+
+    lines = [finding for finding in findings if isinstance(finding, Line)]
+    notes = list(dict.fromkeys(finding for finding in findings if isinstance(finding, str)))
+    if options.json:
+        entries = [{**dataclasses.asdict(line), "ratios": line.ratios, "targets": line.targets} for line in lines]
+        setting = {"hardware": machine, "simulated": AVX2_ONLY if options.avx2 else {}, "scale": options.scale}
+        print(json.dumps({"format": 2, **setting, "left_out": notes, "lines": entries}, indent=1))
+    else:
+        header = ["Work", "Baseline", "Ours", "Its time", "Ratio", "Range", "Peak GiB", "Targets"]
+        table = Table("Medians over the rounds", header, list(map(_cells, lines)), text_columns=2)
+        print(plain_text(machine, notes, [table] if lines else []))
+
+
+def _check(options: Namespace) -> None:
     for name in set(options.names) - set(BENCHMARKS):
         raise unknown("benchmark", name, BENCHMARKS)
     if not 0 < options.scale <= 100:
         raise UserError(f"--scale must be above 0 and at most 100, not {options.scale}.")
-    lines: list[Line] = []
-    for name in options.names or BENCHMARKS:
-        say(f"Measuring {name}")
-        with tempfile.TemporaryDirectory() as scratch:
-            lines += BENCHMARKS[name](Options(Path(scratch), options.repeats, options.scale))
-
-    machine = f"{hardware.processor()}, {hardware.cores()} cores, {hardware.memory():.0f} GiB"
-    if options.json:
-        entries = [{**dataclasses.asdict(line), "ratios": line.ratios, "met": line.is_met} for line in lines]
-        print(json.dumps({"format": 1, "hardware": machine, "scale": options.scale, "lines": entries}, indent=1))
-    else:
-        header = ["Work", "Ours", "Baseline", "Its time", "Ratio", "Spread", "Target", "Peak GiB", "Verdict"]
-        notes = [] if HAS_TORCH else ["PyTorch is not installed, so the lines that need it as a baseline are left out."]
-        print(
-            plain_text(
-                machine,
-                notes,
-                [Table("Medians; the spread is that of the rounds' ratios", header, list(map(_cells, lines)))],
-            )
-        )
+    if options.release and not options.release.is_file():
+        raise UserError(f"--release {options.release} is not a file. Give another checkout's .venv/bin/python.")
+    if options.avx2 and platform.machine().lower() not in ("x86_64", "amd64"):
+        raise UserError(f"--avx2 needs an x86 processor, and this one is {platform.machine()}.")
 
 
 def _cells(line: Line) -> list[str]:
-    ours, baseline = line.ours, line.baseline
-    cells = [line.work, f"{ours.median:.3g} s {ours.precision}"]
-    if baseline:
-        cells += [
-            f"{baseline.name} {baseline.precision}",
-            f"{baseline.median:.3g} s",
-            f"{statistics.median(line.ratios):.2f}x",
-        ]
-        cells += [f"{min(line.ratios):.2f} to {max(line.ratios):.2f}", f"{line.least:.3g}x" if line.least else ""]
-    else:
-        cells += ["", "", "", "", f"{line.least} s" if line.least else ""]
-    memory = f"{ours.peak_gib:.1f}" + (f" of {line.most_gib}" if line.most_gib else "") if ours.peak_gib else ""
-    return [*cells, memory, "" if line.least is None else "met" if line.is_met else "MISSED"]
+    ours, baseline, ratios = line.ours, line.baseline, line.ratios
+    return [
+        line.work,
+        ", ".join(filter(None, [baseline.name, baseline.variant])) if baseline else "",
+        _time(ours),
+        _time(baseline) if baseline else "",
+        f"{statistics.median(ratios):.2f}x" if ratios else "",
+        f"{min(ratios):.2f} to {max(ratios):.2f}" if ratios else "",
+        f"{max(ours.gib):.1f}" if ours.gib else "",
+        ", ".join(f"{target} {'met' if is_met else 'MISSED'}" for target, is_met in line.targets.items()),
+    ]
+
+
+def _time(timing: Timing) -> str:
+    time = f"{timing.median:.3g} s" if timing.median >= 0.1 else f"{1000 * timing.median:.3g} ms"
+    return time if timing.precision in ("", "float32") else f"{time} in {timing.precision}"

@@ -1,73 +1,68 @@
-"""Each activation, forward and backward, on a large tensor and inside a small model's step."""
+"""Each activation in the user's own process: both ways on a large tensor, and inside a tiny model's `fit`.
+
+On a CPU `fit` makes a graph and does not use XLA, so neither side gets that, nor the workers' environment.
+"""
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import product
 from typing import Any
 
 import numpy as np
 
-from actlib.console import load_tensorflow_quietly
+from .lines import Finding, Line
+from .race import Contender, Options, Ready, race
 
-from .race import Line, Options, Timing, agree, timed
+FOURFOLD = ("gelu", "isrlu")
+TURNS = 3  # In each repeat.
+# The activation, whether the model runs eagerly, and its steps.
+TINY_MODELS = [("relu", False, 300), ("elu", False, 300), ("gelu", False, 300), ("relu", True, 10), ("gelu", True, 10)]
 
-FOURFOLD = ("gelu", "isrlu", "chebyshev2", "chebyshev3", "poly2", "poly3", "neg_pos_poly")
-TURNS = 5  # In each repeat.
-SMALL_STEPS = 50
+
+def activations(options: Options) -> Iterator[Finding]:
+    sides = [Contender(name, partial(_set_up, name == "actlib", options), {}) for name in ("actlib", "stock Keras")]
+    ours, stock = race(sides, TURNS * options.repeats, 1e-3)
+    for work in ours:
+        yield Line(work, ours[work], stock[work], 4 if work.partition(",")[0] in FOURFOLD else 0.95)
 
 
-def activations(options: Options) -> Iterator[Line]:
-    load_tensorflow_quietly()
+def _set_up(is_ours: bool, options: Options) -> Ready:
     import tensorflow as tf
 
     from actlib.activations import get, names
 
     from .stock import stock
 
-    x, upstream = (tf.random.stateless_normal([options.scaled(16), 128, 128, 32], [0, seed]) for seed in (0, 1))
+    def make(name: str) -> tuple[Callable, list]:
+        return ((layer := get(name)), layer.weights) if is_ours else stock(name)
 
-    def both_ways(function: Callable, weights: list) -> Callable[[], Any]:
-        @tf.function(autograph=False)
-        def step(x: tf.Tensor, upstream: tf.Tensor) -> list[tf.Tensor]:
-            with tf.GradientTape() as tape:
-                tape.watch(x)
-                y = function(x)
-            return [y, *tape.gradient(y, [x, *weights], upstream)]
-
-        return partial(step, x, upstream)
-
-    relu = both_ways(get("relu"), [])
-    relu()
+    shape, works, proof = [options.scaled(24), 96, 100, 40], {}, []
+    x, upstream = (tf.random.stateless_normal(shape, [0, seed]) for seed in (0, 1))
     for name in names():
-        layer = get(name)
-        ours, theirs = both_ways(layer, layer.weights), both_ways(*stock(name))
-        for found, expected in zip(ours(), theirs(), strict=True):
-            agree(name, found, expected, 1e-3 * (1 + np.abs(expected).max()))
-        timings = _interleaved({"actlib": ours, "stock": theirs, "our ReLU": relu}, options)
-        yield Line(f"{name}, large", timings[0], timings[1], 4 if name in FOURFOLD else 0.9)
-        if name != "relu":
-            yield Line(f"{name}, large", timings[0], timings[2], 1 / 1.5)
-    for name, mode in product(["relu", "gelu"], ["eager", "graph"]):
-        ours, theirs = _small_steps([get(name), get(name)], mode), _small_steps([stock(name)[0]] * 2, mode)
-        agree(name, ours(), theirs(), 1e-4)
-        timings = _interleaved({"actlib": ours, "stock": theirs}, options)
-        yield Line(f"{name}, {SMALL_STEPS} steps of a small model, {mode}", timings[0], timings[1], 1)
+        step = partial(tf.function(partial(_both_ways, *make(name)), autograph=False), x, upstream)
+        works[f"{name}, both ways on {' x '.join(map(str, shape))}"] = step
+        proof += [np.ravel(part)[:1000] / (1 + np.abs(part).max()) for part in step()]
+    for name, is_eager, usual in TINY_MODELS:
+        fit = _tiny_fit([make(name)[0] for _ in range(2)], is_eager, steps := options.scaled(usual))
+        works[f"{name} in a tiny model, {steps} {'eager steps' if is_eager else 'steps'} of fit"] = fit
+        proof.append(np.ravel(fit()))
+    return Ready(works, np.concatenate(proof))
 
 
-def _small_steps(functions: list, mode: str) -> Callable[[], Any]:
+def _both_ways(function: Callable, weights: list, x: Any, upstream: Any) -> list:
+    import tensorflow as tf
+
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = function(x)
+    return [y, *tape.gradient(y, [x, *weights], upstream)]
+
+
+def _tiny_fit(functions: list, is_eager: bool, steps: int) -> Callable[[], list[float]]:
     import keras
 
     keras.utils.set_random_seed(0)
     hidden = [keras.layers.Dense(64, function) for function in functions]
     model = keras.Sequential([keras.Input((20,)), *hidden, keras.layers.Dense(1)])
-    model.compile("adam", "mse", run_eagerly=mode == "eager")
-    x = np.random.default_rng(0).normal(size=(32 * SMALL_STEPS, 20)).astype("float32")
+    model.compile("adam", "mse", run_eagerly=is_eager)
+    x = np.random.default_rng(0).normal(size=(32 * steps, 20)).astype("float32")
     return lambda: model.fit(x, x[:, 0], 32, verbose=0, shuffle=False).history["loss"]
-
-
-def _interleaved(works: dict[str, Callable[[], Any]], options: Options) -> list[Timing]:
-    timings = [Timing(name, "float32") for name in works]
-    for _ in range(TURNS * options.repeats):
-        for timing, work in zip(timings, works.values(), strict=True):
-            timing.seconds.append(timed(work))
-    return timings

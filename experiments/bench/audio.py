@@ -2,20 +2,21 @@
 
 import shutil
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
 
+import librosa
 import numpy as np
 import soundfile
 
-from .race import Contender, Line, Options, Turns, race
+from .lines import Finding, Line
+from .race import Contender, Options, Ready, on_every_core, race
 
 RATE = 48_000
-CLIPS = {10: 400, 1: 2000, 180: 10}  # By their seconds: DCASE's, TAU 2022's, and field recordings.
+CLIPS = {10: 200, 1: 1000}  # By their seconds: DCASE's, and TAU 2022's.
 
 
-def audio(options: Options) -> Iterator[Line]:
+def audio(options: Options) -> Iterator[Finding]:
     for seconds, usual in CLIPS.items():
         folder, count = options.scratch / str(seconds), options.scaled(usual, 10)
         source, clip = folder / "clips", folder / "clip.wav"
@@ -27,15 +28,15 @@ def audio(options: Options) -> Iterator[Line]:
             with soundfile.SoundFile(shutil.copyfile(clip, source / str(index % 2) / f"{index}.wav"), "r+") as copy:
                 copy.write([[index / count] * 2])
         sides = [
-            Contender("actlib", "float32", partial(_ours, source, clip)),
-            Contender("librosa loop", "float32", partial(_plain, source, clip)),
+            Contender("actlib", partial(_ours, source, clip), {}),
+            Contender("librosa on every core", partial(_librosa, source, clip)),
         ]
-        ours, plain = race(sides, options.repeats, 0.01)
-        yield Line(f"Audio prep, {count} clips of {seconds} s", ours["prep"], plain["prep"], 3)
+        ours, theirs = race(sides, options.repeats, 0.01)
+        yield Line(f"Audio prep, {count} clips of {seconds} s", ours["prep"], theirs["prep"], 1.25)
         shutil.rmtree(folder)
 
 
-def _ours(source: Path, clip: Path) -> tuple[Any, Turns]:
+def _ours(source: Path, clip: Path) -> Ready:
     import actlib.report.canvas  # noqa: F401
     from actlib.data_prep.audio.logmel import FrontEnd, LogMel
     from actlib.data_prep.audio.prep import prepare
@@ -45,28 +46,25 @@ def _ours(source: Path, clip: Path) -> tuple[Any, Turns]:
         shutil.rmtree(out := source.with_name("ours"), ignore_errors=True)
         prepare(source, out, FrontEnd())
 
-    return np.array(list(LogMel(FrontEnd(rate=RATE)).patches(blocks(clip, RATE)))), {"prep": prep}
+    return Ready({"prep": prep}, np.array(list(LogMel(FrontEnd(rate=RATE)).patches(blocks(clip, RATE)))))
 
 
-def _plain(source: Path, clip: Path) -> tuple[Any, Turns]:
-    import librosa
-    import tensorflow as tf
+def _librosa(source: Path, clip: Path) -> Ready:
+    (out := source.with_name("theirs")).mkdir()
+    return Ready({"prep": on_every_core(partial(_write_patches, out), list(source.glob("*/*.wav")))}, _patches(clip))
 
-    def patches(path: Path) -> list[np.ndarray]:
-        samples, rate = librosa.load(path, sr=None)
-        mel = librosa.feature.melspectrogram(
-            y=samples, sr=rate, n_fft=2048, win_length=1024, hop_length=256, n_mels=128
-        )
-        decibels = librosa.power_to_db(mel, top_db=None)
-        return [decibels[:, start : start + 128] for start in range(0, decibels.shape[1] - 127, 128)]
 
-    def prep() -> None:
-        with tf.io.TFRecordWriter(str(source.with_name("plain.tfrecord"))) as writer:
-            for path in source.glob("*/*.wav"):
-                for patch in patches(path):
-                    example = tf.train.Example()
-                    example.features.feature["patch"].bytes_list.value.append(patch.tobytes())
-                    example.features.feature["label"].int64_list.value.append(int(path.parent.name))
-                    writer.write(example.SerializeToString())
+def _write_patches(out: Path, clip: Path) -> None:
+    np.save(out / clip.stem, _patches(clip))
 
-    return np.array(patches(clip)), {"prep": prep}
+
+def _patches(clip: Path) -> np.ndarray:
+    samples, rate = librosa.load(clip, sr=None)
+    power = np.abs(librosa.stft(samples, n_fft=2048, win_length=1024, hop_length=256)) ** 2
+    decibels = librosa.power_to_db(_mel_filters(rate) @ power, top_db=None)
+    return np.array([decibels[:, start : start + 128] for start in range(0, decibels.shape[1] - 127, 128)])
+
+
+@cache
+def _mel_filters(rate: float) -> np.ndarray:
+    return librosa.filters.mel(sr=rate, n_fft=2048, n_mels=128)

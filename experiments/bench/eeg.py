@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -10,26 +9,29 @@ from actlib.rows import parse_row
 from actlib.tasks.eeg import EegSettings, build_decoder
 from actlib.workers.pool import WORKER_ENVIRONMENT
 
-from .race import HAS_TORCH, Contender, Line, Options, Turns, race
+from .lines import Finding, Line
+from .race import HAS_TORCH, NO_TORCH, Contender, Options, Ready, Work, race
 
 # An untrained encoder makes BART ramble, so decoding is cut off where a real sentence would end.
 SETTINGS = EegSettings(bart="facebook/bart-base", max_tokens=32)
-STEPS = 2
+DECODED = 8
 PROVED = 2
 WORDS = "He was born in a small town , and later studied filmmaking at the university".split()  # noqa: SIM905
 
 
-def eeg(options: Options) -> Iterator[Line]:
+def eeg(options: Options) -> Iterator[Finding]:
     if not HAS_TORCH:
+        yield NO_TORCH
         return
-    count = options.scaled(STEPS * SETTINGS.batch_size, PROVED)
+    count, decoded = options.scaled(SETTINGS.batch_size, PROVED), options.scaled(DECODED, PROVED)
     sides = [
-        Contender("actlib", "float32", partial(_ours, count), WORKER_ENVIRONMENT),
-        Contender("PyTorch", "float32", partial(_theirs, count)),
+        Contender("actlib", partial(_ours, count, decoded)),
+        Contender("PyTorch", partial(_theirs, count, decoded), {**WORKER_ENVIRONMENT, "USE_TORCH": "1"}),
     ]
     ours, theirs = race(sides, options.repeats, 1e-3)
-    for work, least in (("decoding", 4), ("training, BART frozen", 2), ("training, all weights", 2)):
-        yield Line(f"EEG {work}, {count} sentences", ours[work], theirs[work], least, 10)
+    for work in ours:
+        size, least = (decoded, 4) if work == "decoding" else (count, 2)
+        yield Line(f"EEG {work}, {size} sentences", ours[work], theirs[work], least, most_gib=10)
 
 
 def sentences(count: int) -> tuple[list[np.ndarray], list[str]]:
@@ -50,7 +52,7 @@ def as_proof(loss: float, texts: list[str]) -> list[float]:
     return [loss, *" | ".join(" ".join(text.split()) for text in texts).encode()]
 
 
-def _ours(count: int) -> tuple[Any, Turns]:
+def _ours(count: int, decoded: int) -> Ready:
     import keras
 
     from actlib.models.bart_source import pretrained
@@ -60,26 +62,27 @@ def _ours(count: int) -> tuple[Any, Turns]:
     model.encoder.set_weights(encoder_weights([tuple(weight.shape) for weight in model.encoder.weights]))
     data = Sentences(words, texts, [np.array(model.bart.tokens(text, 56), "int32") for text in texts])
     proof = as_proof(float(np.mean(model.losses(*data.batch(range(PROVED))))), model.decode(words[:PROVED]))
-    turns: Turns = {"decoding": partial(model.decode, words)}
+    works: dict[str, Work] = {"decoding": partial(model.decode, words[:decoded])}
     for stage, name in enumerate(["training, BART frozen", "training, all weights"]):
         learner = Decoding(
             model, {"train": data}, partial(keras.optimizers.SGD, 5e-5, 0.9), [1, 1], SETTINGS.batch_size, 0
         )
         learner.begin(stage)
-        turns[name] = lambda learner=learner: list(learner.train(0))  # type: ignore[misc]
-        turns[name]()
-    return proof, turns
+        works[name] = lambda learner=learner: list(learner.train(0))  # type: ignore[misc]
+        works[name]()
+    return Ready(works, proof)
 
 
-def _theirs(count: int) -> tuple[Any, Turns]:
+def _theirs(count: int, decoded: int) -> Ready:
     from .torch_eeg import Recipe
 
     words, texts = sentences(count)
     recipe = Recipe(SETTINGS, encoder_weights)
     proof = as_proof(recipe.eval().loss(words[:PROVED], texts[:PROVED]).item(), recipe.decode(words[:PROVED]))
     recipe.epoch(words[:PROVED], texts[:PROVED], frozen=False)
-    return proof, {
-        "decoding": partial(recipe.decode, words),
+    works = {
+        "decoding": partial(recipe.decode, words[:decoded]),
         "training, BART frozen": partial(recipe.epoch, words, texts, frozen=True),
         "training, all weights": partial(recipe.epoch, words, texts, frozen=False),
     }
+    return Ready(works, proof)

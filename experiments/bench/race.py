@@ -1,16 +1,18 @@
 """Times contenders turn by turn, so that a machine whose speed drifts slows them all alike."""
 
 import contextlib
+import dataclasses
 import importlib.util
 import multiprocessing
 import os
-import statistics
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor, wait
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -19,13 +21,16 @@ import numpy as np
 import psutil
 
 from actlib.console import say
-from actlib.hardware import GIB
+from actlib.hardware import GIB, cores
+from actlib.workers.pool import WORKER_ENVIRONMENT
+
+from .lines import Timing
 
 HAS_TORCH = importlib.util.find_spec("torch") is not None
+NO_TORCH = "PyTorch is not installed, so the lines against it are left out."
+BFLOAT16_TOLERANCE = 0.03
 
-Turns = dict[str, Callable[[], object]]
-SetUp = Callable[[], tuple[Any, Turns]]
-"""Warms a contender up. Returns numbers that show what it computes, and its pieces of work by name."""
+Work = Callable[[], object]
 
 
 @dataclass(frozen=True)
@@ -33,73 +38,52 @@ class Options:
     scratch: Path
     repeats: int
     scale: float
+    has_bfloat16: bool
+    release: Path | None
+    """The Python of an earlier release."""
 
     def scaled(self, count: int, least: int = 1) -> int:
         return max(least, round(count * self.scale))
 
 
-@dataclass
-class Timing:
-    name: str
-    precision: str
-    seconds: list[float] = field(default_factory=list)
-    peak_gib: float | None = None
-    """Of its largest process."""
-
-    @property
-    def median(self) -> float:
-        return statistics.median(self.seconds)
-
-
 @dataclass(frozen=True)
-class Line:
-    """A target: `least` times the baseline's speed or, with no baseline, at most that many seconds."""
+class Ready:
+    """A contender that has warmed up."""
 
-    work: str
-    ours: Timing
-    baseline: Timing | None
-    least: float | None
-    most_gib: float | None = None
-
-    @property
-    def ratios(self) -> list[float]:
-        """One for each round."""
-        return [b / a for a, b in zip(self.ours.seconds, self.baseline.seconds, strict=True)] if self.baseline else []
-
-    @property
-    def is_met(self) -> bool:
-        fits = not self.most_gib or (self.ours.peak_gib or 0) <= self.most_gib
-        if self.least is None:
-            return fits
-        return fits and (
-            statistics.median(self.ratios) >= self.least if self.baseline else self.ours.median <= self.least
-        )
+    works: Mapping[str, Work]
+    proof: Any = None
+    """Numbers that show what it computes. None if it is not meant to compute the same as the others."""
+    variant: str = ""
+    """Which of its ways of working won the trial."""
 
 
 @dataclass(frozen=True)
 class Contender:
     name: str
-    precision: str
-    set_up: SetUp
-    environment: Mapping[str, str] = field(default_factory=dict)
+    set_up: Callable[[], Ready]
+    environment: Mapping[str, str] = field(default_factory=lambda: WORKER_ENVIRONMENT)
+    precision: str = "float32"
 
 
-def race(contenders: Sequence[Contender], repeats: int, tolerance: float) -> list[dict[str, Timing]]:
+def race(contenders: Sequence[Contender], rounds: int, tolerance: float = 0) -> list[dict[str, Timing]]:
     """Each contender's timings by piece of work. Each lives in its own process, and must agree with the first."""
     with contextlib.ExitStack() as stack:
-        started = [stack.enter_context(_process(contender)) for contender in contenders]
-        timings = []
-        for contender, (_, _, proof, works) in zip(contenders, started, strict=True):
-            agree(contender.name, proof, started[0][2], max(tolerance, 0.03 * (contender.precision == "bfloat16")))
-            timings.append({work: Timing(contender.name, contender.precision) for work in works})
-        for _ in range(repeats):
+        pools = [stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))) for _ in contenders]
+        processes = list(map(_start, pools, contenders))
+        setting_up = [pool.submit(_set_up, each.set_up) for pool, each in zip(pools, contenders, strict=True)]
+        ready, timings = [future.result() for future in setting_up], []
+        for contender, side in zip(contenders, ready, strict=True):
+            if side.proof is not None:
+                allowed = max(tolerance, BFLOAT16_TOLERANCE) if contender.precision == "bfloat16" else tolerance
+                agree(contender.name, side.proof, ready[0].proof, allowed)
+            timings.append({work: Timing(contender.name, contender.precision, side.variant) for work in side.works})
+        for number in range(1, rounds + 1):
+            say(f"  Round {number} of {rounds}")
             for work in timings[0]:
-                for (pool, process, _, _), timing in zip(started, (each.get(work) for each in timings), strict=True):
-                    if timing:
-                        peak = _watch(process, turn := pool.submit(_take_turn, work))
+                for pool, process, side, timed_works in zip(pools, processes, ready, timings, strict=True):
+                    if timing := timed_works.get(work):
+                        timing.gib.append(_peak_memory(process, turn := pool.submit(side.works[work])))
                         timing.seconds.append(turn.result())
-                        timing.peak_gib = max(timing.peak_gib or 0, peak)
-                        say(f"  {work}: {timing.name}, {timing.precision}: {turn.result():.2f} s")
     return timings
 
 
@@ -110,47 +94,63 @@ def agree(name: str, found: Any, expected: Any, tolerance: float) -> None:
         )
 
 
-def timed(work: Callable[[], object]) -> float:
-    began = time.perf_counter()
+def fastest(variants: Mapping[str, Work], calls: float, clock: Callable[[], float] = time.process_time) -> str:
+    """The variant that would finish so many calls soonest, going by two. The first includes any compiling.
+
+    The clock is the process's own, since the other contenders are setting up meanwhile.
+    """
+    return min(variants, key=lambda name: timed(variants[name], clock) + (calls - 1) * timed(variants[name], clock))
+
+
+def timed(work: Work, clock: Callable[[], float] = time.perf_counter) -> float:
+    began = clock()
     work()
-    return time.perf_counter() - began
+    return clock() - began
 
 
-def run_python(*arguments: object) -> None:
-    done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True)
+def run_python(*arguments: object, python: object = sys.executable, env: Mapping[str, str] | None = None) -> None:
+    """In a new folder, where it finds no earlier runs, and no other checkout to import."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = list(map(str, [python, *arguments]))
+        done = subprocess.run(command, capture_output=True, text=True, cwd=folder, env=env)
     if done.returncode:
         raise RuntimeError(done.stderr)
 
 
-@contextlib.contextmanager
-def _process(contender: Contender) -> Iterator[tuple[ProcessPoolExecutor, psutil.Process, Any, list[str]]]:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        with patch.dict(os.environ, contender.environment):
-            process = psutil.Process(pool.submit(os.getpid).result())
-        yield pool, process, *pool.submit(_set_up, contender.set_up).result()
+def on_every_core(function: Callable[[Path], object], files: Sequence[Path]) -> Work:
+    """The work of applying the function to each file, in processes that have already started and warmed up."""
+    pool = multiprocessing.get_context("spawn").Pool(cores(), function, [files[0]])
+    pool.map(time.sleep, [0.1] * cores(), 1)
+    return partial(pool.map, function, files)
 
 
-def _watch(process: psutil.Process, turn: Future) -> float:
-    """The peak memory of a turn: of the commands that it runs, or else of the contender's own process."""
-    own, commands = 0, 0
+def _start(pool: ProcessPoolExecutor, contender: Contender) -> psutil.Process:
+    with patch.dict(os.environ, contender.environment):
+        return psutil.Process(pool.submit(os.getpid).result())
+
+
+def _peak_memory(process: psutil.Process, turn: Future) -> float:
+    """That of the largest process that the turn starts, or else of the contender's own."""
+    own, started = 0, 0
     while True:
+        is_done = wait([turn], 0.25).done
         with contextlib.suppress(psutil.Error):
             own = max(own, process.memory_info().rss)
-            commands = max([commands, *(child.memory_info().rss for child in process.children(recursive=True))])
-        if wait([turn], 0.2).done:
-            return (commands or own) / GIB
+            started = max([started, *(child.memory_info().rss for child in process.children(recursive=True))])
+        if is_done:
+            return (started or own) / GIB
 
 
-_turns: Turns = {}  # In a contender's process.
+_works: dict[str, Work] = {}  # In a contender's process.
 
 
-def _set_up(set_up: SetUp) -> tuple[Any, list[str]]:
+def _set_up(set_up: Callable[[], Ready]) -> Ready:
     for stream in (1, 2):
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
-    proof, turns = set_up()
-    _turns.update(turns)
-    return proof, list(turns)
+    ready = set_up()
+    _works.update(ready.works)
+    return dataclasses.replace(ready, works={name: partial(_take_turn, name) for name in ready.works})
 
 
 def _take_turn(work: str) -> float:
-    return timed(_turns[work])
+    return timed(_works[work])

@@ -5,12 +5,12 @@ import sys
 from collections.abc import Iterator
 from functools import partial
 
-from .race import Line, Options, Timing, timed
+from .lines import Finding, Line, Timing
+from .race import Options, timed
 
 
-def start(options: Options) -> Iterator[Line]:
+def start(options: Options) -> Iterator[Finding]:
     for arguments in ("--help", "run table2 --epoks 3", "run table2 --set lr=1"):
         call = partial(subprocess.run, [sys.executable, "-m", "actlib", *arguments.split()], capture_output=True)
-        yield Line(
-            f"actlib {arguments}", Timing("actlib", "", [timed(call) for _ in range(3 * options.repeats)]), None, 0.5
-        )
+        timing = Timing("actlib", seconds=[timed(call) for _ in range(options.repeats)])
+        yield Line(f"actlib {arguments}", timing, most_seconds=0.5)

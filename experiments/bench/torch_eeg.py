@@ -27,7 +27,7 @@ class Recipe(torch.nn.Module):
         ):
             parameter.data.copy_(torch.tensor(weight.T))
         self.bart = bart
-        self.optimizer = torch.optim.SGD(self.parameters(), settings.learning_rate, settings.momentum)
+        self.optimizer = torch.optim.SGD(self.parameters(), settings.learning_rate, settings.momentum, fused=True)
 
     def inputs(self, eeg: Sequence[np.ndarray]) -> dict[str, torch.Tensor]:
         x = torch.tensor(np.array([np.pad(words, [(0, LENGTH - len(words)), (0, 0)]) for words in eeg]))

@@ -13,14 +13,15 @@ import scipy.io
 from actlib.data_prep.zuco.prep import Selection, prepare
 from actlib.data_prep.zuco.word_means import read_file
 
+from .lines import Finding, Line
 from .matlab_files import write_mat
-from .race import Contender, Line, Options, Turns, race
+from .race import Contender, Options, Ready, on_every_core, race
 
-FILES = 6
-SENTENCES = 300  # As in the shortest of the real tasks.
+FILES = 4
+SENTENCES = 150  # Half as many as in the shortest of the real tasks.
 
 
-def zuco(options: Options) -> Iterator[Line]:
+def zuco(options: Options) -> Iterator[Finding]:
     random, count = np.random.default_rng(0), options.scaled(SENTENCES, 3)
 
     def fixations() -> list[np.ndarray]:
@@ -36,28 +37,28 @@ def zuco(options: Options) -> Iterator[Line]:
         for index in range(1, FILES):
             (folder / f"resultsZ{index}_NR.mat").hardlink_to(first)
         sides = [
-            Contender("actlib", "float64", partial(_ours, first)),
-            Contender("plain loop", "float32", partial(_plain, first)),
+            Contender("actlib", partial(_ours, first), {}, "float64"),
+            Contender("whole files on every core", partial(_plain, first)),
         ]
         ours, plain = race(sides, options.repeats, 1e-5)
-        yield Line(f"ZuCo prep, {FILES} MATLAB {version} files of {count} sentences", ours["prep"], plain["prep"], 2)
+        work = f"ZuCo prep, {FILES} MATLAB {version} files of {count} sentences"
+        yield Line(work, ours["prep"], plain["prep"], 1, most_gib=1)
 
 
-def _ours(first: Path) -> tuple[Any, Turns]:
+def _ours(first: Path) -> Ready:
     def prep() -> None:
         shutil.rmtree(out := first.parent / "out", ignore_errors=True)
         prepare(first.parent, out, Selection())
 
-    return np.concatenate([recording.eeg for recording in read_file(first)[0]]), {"prep": prep}
+    return Ready({"prep": prep}, np.concatenate([recording.eeg for recording in read_file(first)[0]]))
 
 
-def _plain(first: Path) -> tuple[Any, Turns]:
-    def prep() -> None:
-        np.save(
-            first.with_name("plain.npy"), np.concatenate([_plain_means(file) for file in first.parent.glob("*.mat")])
-        )
+def _plain(first: Path) -> Ready:
+    return Ready({"prep": on_every_core(_write_means, list(first.parent.glob("*.mat")))}, _plain_means(first))
 
-    return _plain_means(first), {"prep": prep}
+
+def _write_means(path: Path) -> None:
+    np.save(path.with_suffix(".npy"), _plain_means(path))
 
 
 def _plain_means(path: Path) -> np.ndarray:
