@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .lines import Finding, Line
-from .race import Contender, Options, Ready, race
+from .race import Contender, Options, Ready, Work, race
 
 FOURFOLD = ("gelu", "isrlu")
 TURNS = 3  # In each repeat.
@@ -35,7 +35,7 @@ def _set_up(is_ours: bool, options: Options) -> Ready:
     def make(name: str) -> tuple[Callable, list]:
         return ((layer := get(name)), layer.weights) if is_ours else stock(name)
 
-    shape, works, proof = [options.scaled(24), 96, 100, 40], {}, []
+    shape, works, proof = [options.scaled(24), 96, 100, 40], dict[str, Work](), []
     x, upstream = (tf.random.stateless_normal(shape, [0, seed]) for seed in (0, 1))
     for name in names():
         step = partial(tf.function(partial(_both_ways, *make(name)), autograph=False), x, upstream)

@@ -80,7 +80,7 @@ def _theirs(count: int, decoded: int) -> Ready:
     recipe = Recipe(SETTINGS, encoder_weights)
     proof = as_proof(recipe.eval().loss(words[:PROVED], texts[:PROVED]).item(), recipe.decode(words[:PROVED]))
     recipe.epoch(words[:PROVED], texts[:PROVED], frozen=False)
-    works = {
+    works: dict[str, Work] = {
         "decoding": partial(recipe.decode, words[:decoded]),
         "training, BART frozen": partial(recipe.epoch, words, texts, frozen=True),
         "training, all weights": partial(recipe.epoch, words, texts, frozen=False),

@@ -28,7 +28,9 @@ def build(network: Network, activation: Activation) -> keras.Model:
 
 
 def compiled(model: keras.Model, learning_rate: float = 1e-3, **options: Any) -> keras.Model:
-    model.compile(keras.optimizers.Adam(learning_rate), "sparse_categorical_crossentropy", metrics=["accuracy"], **options)
+    model.compile(
+        keras.optimizers.Adam(learning_rate), "sparse_categorical_crossentropy", metrics=["accuracy"], **options
+    )
     return model
 
 

@@ -68,7 +68,7 @@ def small_workload(networks: Sequence[Network], seeds: int, epochs: int, steps: 
     for split, batches in zip(SPLITS, (steps, steps // 8, steps // 8), strict=True):
         count = batch_size * max(batches, 2)
         if networks[0].kind == "transformer":
-            x = random.integers(sizes.VOCABULARY, size=(count, sizes.TOKENS), dtype="int32")
+            x: np.ndarray = random.integers(sizes.VOCABULARY, size=(count, sizes.TOKENS), dtype="int32")
         else:
             shape = (sizes.SIDE, sizes.SIDE, 1) if networks[0].kind == "cnn" else (sizes.FEATURES,)
             x = random.standard_normal((count, *shape), "float32")
@@ -103,7 +103,12 @@ def _race(
 
 
 def _lines(
-    title: str, workload: Workload, steps: int, timings: list[dict[str, Timing]], least: float, most_gib: int | None = None
+    title: str,
+    workload: Workload,
+    steps: int,
+    timings: list[dict[str, Timing]],
+    least: float,
+    most_gib: int | None = None,
 ) -> Iterator[Finding]:
     ours, *baselines = timings
     size = f"{len(workload.networks) * workload.seeds} runs of {_steps_of_a_run(workload):,} steps"

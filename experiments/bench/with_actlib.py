@@ -34,7 +34,9 @@ def trainee(network: Network, train: Arrays, batch_size: int) -> Trainee:
     return as_in_a_worker(make, train, batch_size)
 
 
-def as_in_a_worker(make: Callable[[], keras.Model], train: Arrays, batch_size: int, precision: str = "float32") -> Trainee:
+def as_in_a_worker(
+    make: Callable[[], keras.Model], train: Arrays, batch_size: int, precision: str = "float32"
+) -> Trainee:
     no_scoring: Any = None
     problem = Problem(
         splits={"train": train}, epochs=1, batch_size=batch_size, policy=POLICIES[precision], scoring=no_scoring

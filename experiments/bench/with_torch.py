@@ -33,7 +33,7 @@ class Mlp(nn.Module):
         super().__init__()
         self.function = function
         self.hidden = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(widths[:-1]))
-        self.output = nn.Linear(*widths[-2:])
+        self.output = nn.Linear(widths[-2], widths[-1])
 
     def forward(self, x: Tensor) -> Tensor:
         for layer in self.hidden:

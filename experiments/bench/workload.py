@@ -84,7 +84,9 @@ def main(library: str, variant: str, pickled: str) -> None:
     workload = pickle.loads(Path(pickled).read_bytes())
     by_cost = sorted(workload.networks, key=lambda network: -math.prod(network.widths))
     runs = list(product(by_cost, range(workload.seeds)))
-    with multiprocessing.get_context("spawn").Pool(min(hardware.cores(), len(runs)), _use_one_thread, [library]) as pool:
+    with multiprocessing.get_context("spawn").Pool(
+        min(hardware.cores(), len(runs)), _use_one_thread, [library]
+    ) as pool:
         print(pool.starmap(partial(_run, library, variant, workload), runs, chunksize=1))
 
 
