@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import os
 import platform
 import statistics
 import tempfile
@@ -12,7 +11,7 @@ from pathlib import Path
 from actlib import hardware
 from actlib.console import say
 from actlib.errors import UserError, unknown
-from actlib.experiments.bench import activations, audio, eeg, release, runs, start, studies, table5, zuco
+from actlib.experiments.bench import activations, audio, avx2, eeg, release, runs, start, studies, table5, zuco
 from actlib.experiments.bench.lines import Finding, Line, Timing
 from actlib.experiments.bench.race import Options
 from actlib.report.markup import Table, plain_text
@@ -33,21 +32,13 @@ BENCHMARKS = {
     "eeg": eeg.eeg,
     "start": start.start,
 }
-AVX2_ONLY = {
-    "TF_ENABLE_ONEDNN_OPTS": "0",  # TensorFlow's default on such a processor. The workers' environment overrides it.
-    "ONEDNN_MAX_CPU_ISA": "AVX2",
-    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
-    "ATEN_CPU_CAPABILITY": "avx2",
-    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
-    "OPENBLAS_CORETYPE": "Haswell",
-}
 
 
 def main(options: Namespace) -> None:
     _check(options)
     machine = f"{hardware.processor()}, {hardware.cores()} cores, {hardware.memory():.0f} GiB"
     if options.avx2:
-        os.environ.update(AVX2_ONLY)
+        avx2.simulate()
         machine += ", simulating a processor without AVX-512"
     has_bfloat16 = hardware.has_bfloat16() is not False and not options.avx2
     # Not resolved, since a virtual environment's Python is a link to another.
@@ -62,7 +53,7 @@ def main(options: Namespace) -> None:
     notes = list(dict.fromkeys(finding for finding in findings if isinstance(finding, str)))
     if options.json:
         entries = [{**dataclasses.asdict(line), "ratios": line.ratios, "targets": line.targets} for line in lines]
-        setting = {"hardware": machine, "simulated": AVX2_ONLY if options.avx2 else {}, "scale": options.scale}
+        setting = {"hardware": machine, "simulated": avx2.ENVIRONMENT if options.avx2 else {}, "scale": options.scale}
         print(json.dumps({"format": 2, **setting, "left_out": notes, "lines": entries}, indent=1))
     else:
         header = ["Work", "Baseline", "Ours", "Its time", "Ratio", "Range", "Peak GiB", "Targets"]
@@ -77,8 +68,8 @@ def _check(options: Namespace) -> None:
         raise UserError(f"--scale must be above 0 and at most 100, not {options.scale}.")
     if options.release and not options.release.is_file():
         raise UserError(f"--release {options.release} is not a file. Give another checkout's .venv/bin/python.")
-    if options.avx2 and platform.machine().lower() not in ("x86_64", "amd64"):
-        raise UserError(f"--avx2 needs an x86 processor, and this one is {platform.machine()}.")
+    if options.avx2 and (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+        raise UserError("--avx2 needs Linux on an x86 processor.")
 
 
 def _cells(line: Line) -> list[str]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import gc
 import importlib.util
 import multiprocessing
 import os
@@ -149,6 +150,7 @@ def _set_up(set_up: Callable[[], Ready]) -> Ready:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     ready = set_up()
     _works.update(ready.works)
+    gc.freeze()  # Or one short turn would pay for a walk over all that the libraries have loaded.
     return dataclasses.replace(ready, works={name: partial(_take_turn, name) for name in ready.works})
 
 

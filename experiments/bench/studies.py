@@ -126,9 +126,10 @@ def _steps_of_a_run(workload: Workload) -> int:
 
 def _ours(workload: Workload, steps: int, whole: Callable[[], None]) -> Ready:
     (library := side("actlib")).use_one_thread()
+    proof = _proof(workload, library.trainee)
     epoch = library.trainee(workload.networks[0], _batches(workload, steps), workload.batch_size).epoch
     epoch()
-    return Ready({"whole": whole, "steps": epoch}, _proof(workload, library.trainee))
+    return Ready({"whole": whole, "steps": epoch}, proof)
 
 
 def _baseline(name: str, workload: Workload, steps: int, pickled: Path) -> Ready:
