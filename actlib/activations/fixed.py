@@ -110,16 +110,20 @@ class GELU(Activation):
 
     def value(self, x: tf.Tensor) -> tf.Tensor:
         if self.approximate:
-            return x * (0.5 + 0.5 * tf.tanh(x * (self.LINEAR + self.CUBIC * x * x)))
+            return x * (0.5 + 0.5 * self._tanh(x))
         return x * normal_cdf(x)
 
     def derivative(self, x: tf.Tensor) -> tf.Tensor:
         # Past |x| = 40 the slope is 0 or 1 even in float64, and an x**2 that overflowed would make it 0 * inf.
         square = tf.where(x * x < 1600, x * x, 1600)
         if self.approximate:
-            tanh = tf.tanh(x * (self.LINEAR + self.CUBIC * square))
+            tanh = self._tanh(x)
             return (0.5 + 0.5 * tanh) + (1 - tanh * tanh) * x * (0.5 * self.LINEAR + 1.5 * self.CUBIC * square)
         return normal_cdf(x) + x * tf.exp(-0.5 * square) / math.sqrt(2 * math.pi)
+
+    def _tanh(self, x: tf.Tensor) -> tf.Tensor:
+        # The same in both directions, so that a step that is compiled whole works it out once.
+        return tf.tanh(x * (self.LINEAR + self.CUBIC * (x * x)))
 
     def stock(self, x: tf.Tensor) -> tf.Tensor:
         if x.dtype == tf.float64:  # TensorFlow's own has float32 constants.
@@ -185,12 +189,19 @@ class Sigmoid(Activation):
     branches = False
 
     def value(self, x: tf.Tensor) -> tf.Tensor:
-        return tf.sigmoid(x)
+        larger, smaller = self._both_sides(x)
+        return tf.where(x > 0, larger, smaller)
 
     def derivative(self, x: tf.Tensor) -> tf.Tensor:
         # Not s * (1 - s), which rounds to 0 in the positive tail.
+        larger, smaller = self._both_sides(x)
+        return larger * smaller
+
+    def _both_sides(self, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The values at |x| and at -|x|."""
         tail = tf.exp(_minus_abs(x))
-        return tail / tf.square(1 + tail)
+        larger = 1 / (1 + tail)
+        return larger, tail * larger
 
 
 @builtin("swish")

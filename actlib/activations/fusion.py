@@ -34,6 +34,8 @@ MOST_UNCOMPILED = 4096
 @tf.autograph.experimental.do_not_convert
 def activate(layer: Activation, x: tf.Tensor, theta: Tensors) -> tf.Tensor:
     """The layer's value at x, with its derivative attached. `theta` is empty if it learns nothing."""
+    if layer.keras_name == "linear":  # A kernel would copy what needs no copy.
+        return tf.identity(x)
     if depth := tracing.forward_mode_depth(x):
         # Forward mode through a custom gradient silently gives 0, in a graph and when nested. Nested on eager
         # operations it is wrong even for sin(x) * sin(x) * sin(x), but right on a traced function.
