@@ -16,6 +16,7 @@ import numpy as np
 from actlib.report.canvas import COLOURS, canvas, house_style, save
 from actlib.storage import read_json, write_json
 
+REACHES = {"chebyshev2": 1.2, "chebyshev3": 1.2, "relu6": 8}  # Where -4 to 4 would hide the shape.
 DRAWN = ".drawn.json"  # The digests of the files that we drew in a folder, which alone may be drawn over.
 
 
@@ -30,7 +31,7 @@ def draw(chosen: list[str], out: Path) -> None:
     with house_style():
         figure = canvas(max(2 * columns, 4), 0.7 + 1.8 * lines)
         for place, name in enumerate(chosen, 1):
-            reach = 1.2 if name.startswith("chebyshev") else 4
+            reach = REACHES.get(name, 4)
             activation = activations.maker(name)
             layer = activation.function()
             x = tf.constant(np.linspace(-reach, reach, 400, dtype="float32").reshape(-1, 1))

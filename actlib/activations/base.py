@@ -44,7 +44,7 @@ class Activation(keras.layers.Layer):
     branches = True
     """Off for a formula that passes NaN on by itself, which spares it a check."""
     compiles = (True, True)
-    """The value and the derivative. Off only where TensorFlow has a kernel that is faster than XLA's."""
+    """The value and the derivative. Off only where TensorFlow has a faster kernel than XLA, for `stock` to use."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

@@ -189,19 +189,16 @@ class Sigmoid(Activation):
     branches = False
 
     def value(self, x: tf.Tensor) -> tf.Tensor:
-        larger, smaller = self._both_sides(x)
-        return tf.where(x > 0, larger, smaller)
+        return 1 / (1 + self._odds_against(x))
 
     def derivative(self, x: tf.Tensor) -> tf.Tensor:
         # Not s * (1 - s), which rounds to 0 in the positive tail.
-        larger, smaller = self._both_sides(x)
-        return larger * smaller
+        value = self.value(x)
+        return (self._odds_against(x) * value) * value
 
-    def _both_sides(self, x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """The values at |x| and at -|x|."""
-        tail = tf.exp(_minus_abs(x))
-        larger = 1 / (1 + tail)
-        return larger, tail * larger
+    def _odds_against(self, x: tf.Tensor) -> tf.Tensor:
+        # Clamped just short of overflow, which would make the derivative inf * 0.
+        return tf.exp(-tf.maximum(x, -math.floor(math.log(x.dtype.max))))
 
 
 @builtin("swish")
@@ -371,6 +368,7 @@ class Softsign(Activation):
 
     keras_name = "softsign"
     branches = False
+    compiles = (False, True)
 
     def value(self, x: tf.Tensor) -> tf.Tensor:
         return x / (1 + tf.abs(x))
@@ -384,6 +382,7 @@ class Identity(Activation):
     """x. It shows what a network can do with no nonlinearity."""
 
     keras_name = "linear"
+    compiles = (False, True)
 
     def value(self, x: tf.Tensor) -> tf.Tensor:
         return x

@@ -34,8 +34,6 @@ MOST_UNCOMPILED = 4096
 @tf.autograph.experimental.do_not_convert
 def activate(layer: Activation, x: tf.Tensor, theta: Tensors) -> tf.Tensor:
     """The layer's value at x, with its derivative attached. `theta` is empty if it learns nothing."""
-    if layer.keras_name == "linear":  # A kernel would copy what needs no copy.
-        return tf.identity(x)
     if depth := tracing.forward_mode_depth(x):
         # Forward mode through a custom gradient silently gives 0, in a graph and when nested. Nested on eager
         # operations it is wrong even for sin(x) * sin(x) * sin(x), but right on a traced function.
@@ -83,7 +81,9 @@ def _gradients(layer: Activation, x: tf.Tensor, theta: Tensors, upstream: tf.Ten
     gradients = [upstream * _keep_nan(layer, x, layer.derivative(x, *theta))]
     if theta:
         flat = _flat_shape(layer)
-        gradients.append(layer.theta_gradient(tf.reshape(x, flat), theta[0], tf.reshape(upstream, flat)))
+        if x.shape.rank != len(flat):
+            x, upstream = tf.reshape(x, flat), tf.reshape(upstream, flat)
+        gradients.append(layer.theta_gradient(x, theta[0], upstream))
     return [tf.cast(gradient, of.dtype) for gradient, of in zip(gradients, inputs, strict=True)]
 
 
@@ -126,7 +126,7 @@ class Kernels:
         forward |= backward and dtype.size == 2  # Uncompiled, half precision's two casts are two more passes.
         kernel = partial(tf.function, autograph=False)
         self.stock = kernel(self._stock, reduce_retracing=True)
-        self.forward = kernel(self._forward, [flat, theta], jit_compile=forward or None)
+        self.forward = kernel(self._forward if forward else self._stock, [flat, theta], jit_compile=forward or None)
         self.backward = kernel(self._backward, [flat, theta, flat], jit_compile=backward or None)
 
     def value(self, x: tf.Tensor, theta: Tensors) -> tf.Tensor:

@@ -127,7 +127,9 @@ class Snake(Activation):
         return x + tf.square(tf.sin(theta * x)) * (1 / theta)
 
     def derivative(self, x: tf.Tensor, theta: tf.Tensor) -> tf.Tensor:
-        return 1 + tf.sin(2 * theta * x)
+        # Not sin(2 * theta * x), which would be a third wave to work out beside those for theta's gradient.
+        theta = self._not_0(theta)
+        return 1 + 2 * tf.sin(theta * x) * tf.cos(theta * x)
 
     def theta_gradient(self, x: tf.Tensor, theta: tf.Tensor, upstream: tf.Tensor) -> tf.Tensor:
         theta = self._not_0(theta)

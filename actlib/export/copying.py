@@ -95,6 +95,12 @@ class _Converter:
 
     def holder(self, layer: keras.Layer, args: Any, kwargs: Any) -> keras.Layer:
         """A layer that holds some of ours, such as a Dense with an activation, made anew from its config."""
+        if any(_was_swapped(each) for each in _within(layer)):
+            raise UserError(
+                f"swap changed a block's own activations in the layer {layer.name}, and only actlib can put them back "
+                "on loading. Give the block its activation as an argument that its get_config returns, or ship "
+                "model.export(FOLDER), which needs TensorFlow alone."
+            )
         parts = _our_parts(layer)
         inputs = _inputs_of(parts, layer, args, kwargs)
         with ExitStack() as patches:
@@ -122,6 +128,10 @@ def _is_graph(model: Any) -> bool:
     if isinstance(model, keras.Sequential):
         return model.built and bool(getattr(model, "inputs", None))
     return isinstance(model, keras.Model) and isinstance(model, keras.Function)
+
+
+def _was_swapped(layer: keras.Layer) -> bool:
+    return hasattr(layer, "swap_changes")
 
 
 def _input_name(model: keras.Sequential) -> str:
