@@ -29,7 +29,7 @@ class FeedForward(keras.layers.Layer):
         self.supports_masking = True
         self.hidden, self.out, self.gated = int(hidden), out and int(out), gated
         self.activation = keras.activations.get(activation)
-        self._dense_options = keras.saving.serialize_keras_object(kwargs)
+        self._dense_options = kwargs
         self._dense(1, "trial", 0)  # A wrong option is refused now, and not at the first batch.
 
     def build(self, input_shape: Any) -> None:
@@ -65,7 +65,8 @@ class FeedForward(keras.layers.Layer):
     def get_config(self) -> dict[str, Any]:
         own = {"hidden": self.hidden, "out": self.out, "gated": self.gated}
         activation = keras.activations.serialize(self.activation)
-        return {**super().get_config(), **own, "activation": activation, **self._dense_options}
+        dense = keras.saving.serialize_keras_object(dict(self._dense_options))
+        return {**super().get_config(), **own, "activation": activation, **dense}
 
     def _width(self, inputs: int) -> int:
         if not self.gated:
@@ -76,7 +77,7 @@ class FeedForward(keras.layers.Layer):
         return max(1, round(self.hidden * (into + out) / (2 * into + out)))
 
     def _dense(self, width: int, name: str, place: int) -> keras.layers.Dense:
-        options = keras.saving.deserialize_keras_object(dict(self._dense_options))
+        options = dict(self._dense_options)
         for key in ("kernel_initializer", "bias_initializer"):
             if place and key in options:
                 options[key] = _reseeded(keras.initializers.get(options[key]), place)
@@ -84,9 +85,10 @@ class FeedForward(keras.layers.Layer):
 
 
 def _reseeded(initializer: Any, place: int) -> Any:
-    """One seed would start both halves of a gated pair with the same weights."""
+    """One initializer, even an unseeded one, would start both halves of a gated pair with the same weights."""
     config = initializer.get_config() if isinstance(initializer, keras.Initializer) else {}
-    if not isinstance(config.get("seed"), int):
+    if "seed" not in config:
         return initializer
-    seed = int(np.random.default_rng([abs(config["seed"]), place]).integers(2**31))
-    return initializer.from_config(config | {"seed": seed})
+    if isinstance(config["seed"], int):
+        config["seed"] = int(np.random.default_rng([abs(config["seed"]), place]).integers(2**31))
+    return initializer.from_config(config)

@@ -14,7 +14,7 @@ from actlib.activations import Activation, FeedForward
 from actlib.errors import UserError
 from actlib.models.layers import FourierConv2D, FusedBatchNormalization
 
-from .formulas import stock_function
+from .formulas import OTHERWISE, stock_function
 
 STOCK_CLASSES = {FourierConv2D: keras.layers.Conv2D, FusedBatchNormalization: keras.layers.BatchNormalization}
 OURS = (Activation, FeedForward, *STOCK_CLASSES)
@@ -27,9 +27,15 @@ def to_keras(model: keras.Model) -> keras.Model:
     """
     if not _is_graph(model):
         raise UserError(
-            "to_keras takes a Sequential or Functional model that knows its input's shape. Start it with keras.Input, "
-            "or ship model.export(FOLDER), which needs TensorFlow alone."
+            "to_keras takes a Sequential or Functional model that knows its input's shape. "
+            f"Start it with keras.Input. {OTHERWISE}"
         )
+    for layer in _within(model):
+        if type(layer).__module__.startswith("actlib.") and not isinstance(layer, OURS):
+            raise UserError(
+                f"Only actlib can load the layer {layer.name}, and Keras has none like it. If it is a block of yours "
+                f"that swap changed, give it its activation as an argument that its get_config returns. {OTHERWISE}"
+            )
     stock = _Converter().graph(model)
     # So far it shares its untouched layers with the original. Only Keras's own files hold all of a layer's state.
     with TemporaryDirectory() as folder, _classes_known(stock):
@@ -95,12 +101,6 @@ class _Converter:
 
     def holder(self, layer: keras.Layer, args: Any, kwargs: Any) -> keras.Layer:
         """A layer that holds some of ours, such as a Dense with an activation, made anew from its config."""
-        if any(_was_swapped(each) for each in _within(layer)):
-            raise UserError(
-                f"swap changed a block's own activations in the layer {layer.name}, and only actlib can put them back "
-                "on loading. Give the block its activation as an argument that its get_config returns, or ship "
-                "model.export(FOLDER), which needs TensorFlow alone."
-            )
         parts = _our_parts(layer)
         inputs = _inputs_of(parts, layer, args, kwargs)
         with ExitStack() as patches:
@@ -115,8 +115,7 @@ class _Converter:
         if left := _our_parts(copy):
             raise UserError(
                 f"The layer {layer.name} makes actlib's {type(left[0]).__name__} in its own code, where to_keras "
-                "cannot replace it. Give it the activation as an argument that its get_config returns, or ship "
-                "model.export(FOLDER), which needs TensorFlow alone."
+                f"cannot replace it. Give it the activation as an argument that its get_config returns. {OTHERWISE}"
             )
         constants = {id(each.theta) for each in _within(layer) if isinstance(each, Activation)}
         copy.set_weights([weight.numpy() for weight in layer.weights if id(weight) not in constants])
@@ -128,10 +127,6 @@ def _is_graph(model: Any) -> bool:
     if isinstance(model, keras.Sequential):
         return model.built and bool(getattr(model, "inputs", None))
     return isinstance(model, keras.Model) and isinstance(model, keras.Function)
-
-
-def _was_swapped(layer: keras.Layer) -> bool:
-    return hasattr(layer, "swap_changes")
 
 
 def _input_name(model: keras.Sequential) -> str:

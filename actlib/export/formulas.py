@@ -12,6 +12,7 @@ from keras import ops
 from actlib.activations import Activation
 from actlib.errors import UserError
 
+OTHERWISE = "Or ship model.export(FOLDER), which needs TensorFlow alone."
 # TensorFlow's element-wise operations, by the name of the same operation in keras.ops.
 TWINS = {
     "abs": "Abs", "add": "Add AddV2", "arccos": "Acos", "arccosh": "Acosh", "arcsin": "Asin", "arcsinh": "Asinh",
@@ -97,7 +98,7 @@ def _apply(layer: Activation, operation: tf.Operation, operands: list[Any]) -> k
     if operation.type not in OPERATIONS:
         raise UserError(
             f"The activation {getattr(layer, 'function', type(layer).__name__)} in the layer {layer.name} uses "
-            f"TensorFlow's {operation.type}, which to_keras cannot write with keras.ops. Write it without that, or "
-            "ship model.export(FOLDER), which needs TensorFlow alone."
+            f"TensorFlow's {operation.type}, which to_keras cannot write with keras.ops. "
+            f"Write it without that. {OTHERWISE}"
         )
     return OPERATIONS[operation.type](*operands)

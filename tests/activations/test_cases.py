@@ -1,6 +1,7 @@
 """Particular values, options and failures."""
 
 import re
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -231,3 +232,11 @@ def test_curves_keeps_a_users_file_and_redraws_its_own(cli, tmp_path):
     for rows in ("isrlu(alpha=2),swiglu", "relu"):
         assert cli("curves", "--activations", rows, "--out", ".").out == "activations-2.png\n"
     assert (tmp_path / "activations.pdf").read_text() == "my notes"
+
+
+def test_a_model_that_version_0_1_saved_gives_the_outputs_that_it_gave_then():
+    """It has each of that version's activations with moved parameters, and a registered one."""
+    actlib.register("arctan", tf.atan)
+    model = keras.saving.load_model(Path(__file__).with_name("release.keras"))
+    then = np.loadtxt(Path(__file__).with_name("release_outputs.txt"))
+    np.testing.assert_allclose(model(np.array([[-1.5, 0.25, 2.0]]))[0], then, 1e-5)

@@ -44,9 +44,11 @@ def test_the_plain_hidden_half_is_a_dense_layer_and_a_gated_ones_halves_differ()
         activation.feed_forward(9, **start)(X), keras.layers.Dense(9, "elu", **start)(X), atol=1e-6
     )
     assert (activation.made, activation.gated) == (1, False)
-    gated = actlib.maker("glu").feed_forward(9, **start)
-    assert gated(X).shape == (5, 7, 6)
-    assert abs(np.corrcoef(np.ravel(gated.expand.kernel), np.ravel(gated.linear.kernel))[0, 1]) < 0.2
+    keras.utils.set_random_seed(0)
+    for seed in (3, None):
+        gated = actlib.maker("glu").feed_forward(9, kernel_initializer=keras.initializers.GlorotUniform(seed))
+        assert gated(X).shape == (5, 7, 6)
+        assert abs(np.corrcoef(np.ravel(gated.expand.kernel), np.ravel(gated.linear.kernel))[0, 1]) < 0.2
 
 
 @pytest.mark.parametrize("row", ["swiglu", "gated(mish)"])

@@ -76,3 +76,9 @@ def test_what_cannot_be_copied_is_named():
             actlib.to_keras(keras.Sequential([keras.Input((2,)), layer]))
     with pytest.raises(actlib.UserError, match="knows its input"):
         actlib.to_keras(keras.Sequential([actlib.ReLU()]))
+
+
+def test_a_swapped_block_is_refused_since_only_actlib_could_load_it():
+    swapped = actlib.swap(keras.Sequential([keras.Input((2,)), Block(), layers.Dense(1)]), "elu")
+    with pytest.raises(actlib.UserError, match="Only actlib can load"):
+        actlib.to_keras(swapped)
