@@ -249,8 +249,7 @@ def test_any_rank_an_empty_batch_and_masks_pass_through(name):
 
 @pytest.mark.parametrize("name", LEARNT)
 @pytest.mark.parametrize("mode", ["eager", "graph", "xla", "fit"])
-@both_ways
-def test_learnt_parameters_get_the_right_gradient(name, mode):
+def test_learnt_parameters_get_the_right_gradient(name, mode, compiled):
     layer, points = make(name), np.resize(POINTS[:26], 37).astype("float32")  # 37 rows are padded.
     start = theta(layer)
     truth = [
