@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -12,6 +13,10 @@ from hypothesis import settings
 os.environ.update(TF_CPP_MIN_LOG_LEVEL="2", USE_TORCH="0")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # As in a worker. Or each new Keras session would have the collector walk all of TensorFlow.
 
 
 @pytest.fixture(scope="session")

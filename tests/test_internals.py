@@ -11,7 +11,7 @@ import tensorflow as tf
 from keras import layers
 
 from actlib import internals
-from actlib.internals import surgery
+from actlib.internals import modes, surgery
 from actlib.internals.copying import Copier
 
 ROOT = Path(__file__).parents[1]
@@ -34,7 +34,7 @@ def test_no_other_module_uses_a_private_name():
             "os",
         ):
             return False
-        return node.attr == "__internal__" or (node.attr[0] == "_" and not node.attr.endswith("__"))
+        return node.attr == "__internal__" or (node.attr[0] == "_" and not node.attr.endswith(("__", "_replace")))
 
     files = [file for folder in ("actlib", "data_prep", "experiments") for file in (ROOT / folder).rglob("*.py")]
     users = {file.parent.name for file in files if any(map(is_private, ast.walk(ast.parse(file.read_text()))))}
@@ -44,6 +44,39 @@ def test_no_other_module_uses_a_private_name():
 def test_sublayers():
     held = [layer for layer in internals.sublayers(compiled()) if not isinstance(layer, layers.InputLayer)]
     assert [layer.name for layer in held] == ["block", "inner"]
+
+
+def test_a_layer_that_two_others_hold_is_one_after_loading(tmp_path):
+    class Marked(layers.PReLU):
+        def get_config(self):
+            internals.mark_if_shared(self)
+            return super().get_config()
+
+    shared = Marked()
+    keras.Sequential([keras.Input((2,)), layers.Dense(2, shared), layers.Dense(2, shared)]).save(tmp_path / "m.keras")
+    first, second = keras.saving.load_model(tmp_path / "m.keras", {"Marked": Marked}).layers
+    assert first.activation is second.activation
+
+
+def test_tensorflows_modes_are_told_apart(tmp_path):
+    seen, x = [], tf.ones(2)
+
+    def look(x):
+        seen.append((modes.is_taped(), modes.forward_mode_depth(x), modes.is_inside_xla(), modes.is_exporting()))
+        return 2 * x
+
+    look(x)
+    with tf.GradientTape() as tape, tf.autodiff.ForwardAccumulator(x, x):
+        tape.watch(x)
+        look(x)
+        with modes.unrecorded():
+            hidden = 2 * x
+    tf.function(look, jit_compile=True)(x)
+    module = tf.Module()
+    module.look = tf.function(look, [tf.TensorSpec([2])])
+    tf.saved_model.save(module, tmp_path)
+    assert seen == [(False, 0, False, False), (True, 1, False, False), (False, 0, True, False), (False, 0, False, True)]
+    assert tape.gradient(hidden, x) is None
 
 
 def test_a_mask_is_read_and_passed_on():
@@ -68,6 +101,12 @@ def test_the_total_loss_takes_an_older_compute_loss_and_can_do_without_the_compi
     assert float(internals.total_loss(model, *arguments)) == 2
     with internals.without_loss(model) as loss:
         assert (float(internals.total_loss(model, *arguments)), loss.called) == (1, True)
+
+
+def test_the_compiled_metrics_are_those_of_one_batch():
+    model = compiled()
+    found = [internals.compiled_metrics(model, X, X + error, None) for error in (5, 2)]
+    assert [{key: float(value) for key, value in each.items()} for each in found] == [{"mae": 5}, {"mae": 2}]
 
 
 def test_an_uncompiled_model_is_saved_without_its_lambda(tmp_path):
@@ -138,7 +177,8 @@ def test_a_copy_is_uncompiled_and_has_its_own_tracked_weights(tmp_path):
     copy = Copier()(model)
     copy.weights[0].assign([[1], [2]])
     copy.export(str(tmp_path), verbose=False)
-    assert (copy.compiled, float(tf.saved_model.load(tmp_path).serve(X)[0, 0])) == (False, 3)
+    exported = tf.saved_model.load(tmp_path)
+    assert (copy.compiled, float(exported.serve(X)[0, 0])) == (False, 3)
     assert float(model(X)[0, 0]) != 3
 
 

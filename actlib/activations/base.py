@@ -10,8 +10,8 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-from keras.src.saving.serialization_lib import record_object_after_serialization
 
+from actlib import internals
 from actlib.errors import UserError
 
 from .fusion import activate
@@ -136,9 +136,7 @@ class Activation(keras.layers.Layer):
         return input_shape
 
     def get_config(self) -> dict[str, Any]:
-        # Keras marks a shared object from its second use on, and its mark on the first is lost if that is inside
-        # another layer's config. Counting one use in advance gets every use marked. It does nothing outside `save`.
-        record_object_after_serialization(self, {})
+        internals.mark_if_shared(self)
         return {**super().get_config(), **self.options}
 
 

@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, ClassVar
 
 import tensorflow as tf
 
-from . import tracing
+from actlib import devices
+from actlib.internals import modes
 
 if TYPE_CHECKING:
     from .base import Activation
@@ -34,16 +35,16 @@ MOST_UNCOMPILED = 4096
 @tf.autograph.experimental.do_not_convert
 def activate(layer: Activation, x: tf.Tensor, theta: Tensors) -> tf.Tensor:
     """The layer's value at x, with its derivative attached. `theta` is empty if it learns nothing."""
-    if depth := tracing.forward_mode_depth(x):
+    if depth := modes.forward_mode_depth(x):
         # Forward mode through a custom gradient silently gives 0, in a graph and when nested. Nested on eager
         # operations it is wrong even for sin(x) * sin(x) * sin(x), but right on a traced function.
         if depth > 1 and tf.executing_eagerly():
             return Kernels.of(layer, x.dtype).stock(x, list(theta))
         return _stock(layer, x, theta)
-    may_be_exported = not tf.executing_eagerly() and not tracing.is_taped()
+    may_be_exported = not tf.executing_eagerly() and not modes.is_taped()
 
     def gradient(upstream: tf.Tensor) -> Tensors:
-        if _is_worth_compiling(x) and not tracing.is_exporting():
+        if _is_worth_compiling(x) and not modes.is_exporting():
             return Kernels.of(layer, x.dtype).gradients(x, theta, upstream)
         return _gradients(layer, x, theta, upstream)
 
@@ -51,7 +52,7 @@ def activate(layer: Activation, x: tf.Tensor, theta: Tensors) -> tf.Tensor:
     def function(x: tf.Tensor, *theta: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], Tensors]]:
         # A tape would make the kernel write out every intermediate. The graph must stay differentiable all the same,
         # because tf.vectorized_map drops custom gradients.
-        with tracing.unrecorded():
+        with modes.unrecorded():
             if may_be_exported:
                 return _stock(layer, x, theta), gradient
             if _is_worth_compiling(x):
@@ -63,7 +64,7 @@ def activate(layer: Activation, x: tf.Tensor, theta: Tensors) -> tf.Tensor:
 
 def _is_worth_compiling(x: tf.Tensor) -> bool:
     is_small = x.shape.is_fully_defined() and x.shape.num_elements() <= MOST_UNCOMPILED
-    return not is_small and not tracing.is_inside_xla()
+    return not is_small and not modes.is_inside_xla() and devices.has_xla()
 
 
 def _stock(layer: Activation, x: tf.Tensor, theta: Tensors) -> tf.Tensor:

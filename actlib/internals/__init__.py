@@ -14,6 +14,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 from keras.src.backend.common import global_state
+from keras.src.saving.serialization_lib import record_object_after_serialization
 from tensorflow.python.eager import context
 from tensorflow.python.framework import config, random_seed
 
@@ -26,6 +27,15 @@ TRACKING_PREFIX = "_self_"
 def sublayers(layer: keras.Layer) -> list[keras.Layer]:
     """The layers that a layer holds. Only models have a public `layers`."""
     return layer._flatten_layers(include_self=False)
+
+
+def mark_if_shared(layer: keras.Layer) -> None:
+    """For `get_config`. It does nothing outside `save`.
+
+    Keras marks a shared object from its second use on, and its mark on the first is lost if that is inside another
+    layer's config. Counting one use in advance gets every use marked.
+    """
+    record_object_after_serialization(layer, {})
 
 
 def mask_of(tensor: tf.Tensor) -> tf.Tensor | None:
@@ -46,6 +56,15 @@ def compile_arguments(model: keras.Model) -> dict[str, Any]:
 def total_loss(model: keras.Model, x: Any, y: Any, outputs: Any, weights: Any, training: bool) -> tf.Tensor:
     """`compute_loss`, also where a subclass's takes no `training`."""
     return model._compute_loss(x, y, outputs, weights, training)
+
+
+def compiled_metrics(model: keras.Model, y: Any, outputs: Any, weights: Any) -> dict[str, tf.Tensor]:
+    """The metrics that `compile` was given, on this batch alone, in their order and under their names in the logs."""
+    if (metrics := model._compile_metrics) is None:
+        return {}
+    metrics.reset_state()
+    metrics.update_state(y, outputs, weights)
+    return metrics.result()
 
 
 @contextmanager

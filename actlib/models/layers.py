@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from actlib.activations.tracing import is_exporting
+from actlib.internals.modes import is_exporting
 
 from .fourier import TILE, convolve
 

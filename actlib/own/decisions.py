@@ -12,10 +12,10 @@ from actlib import internals
 from actlib.data.feeds import Arrays, Batch, leaves
 from actlib.errors import UserError
 from actlib.metrics import Metric
-from actlib.training.steps import scalars
+from actlib.training.steps import has_own, scalars, traced
 
 from .objective import Objective, as_loss, compile_arguments, for_each_output, output_names
-from .outputs import Output, Range, decide, mismatch_note, ranges
+from .outputs import Output, Range, decide, loss_setting, mismatch_note, ranges
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,8 @@ def make_decisions(
 
     places = _places(targets, names)
     losses = [as_loss(loss) for loss in for_each_output(arguments.get("loss"), names, "loss")]
-    has_own_loss = arguments.get("loss") is None and _has_own_loss(model, sample, raw)
+    has_own_steps = model.compiled and has_own(model, "train_step") and has_own(model, "test_step")
+    has_own_loss = arguments.get("loss") is None and (has_own_steps or _has_own_loss(model, sample, raw))
     adds_loss = not has_own_loss and all(loss is None for loss in losses)
     outputs, notes = [], []
     for name, span, place, loss in zip(names, spans, places, losses, strict=True):
@@ -87,22 +88,24 @@ def make_decisions(
     batch = tf.nest.map_structure(tf.constant, labels.encoded(*sample.parts))
 
     metric = given.get("metric")
-    objective = Objective(
-        outputs, adds_loss, adds_metric=metric is not None and not _is_logged(metric, model, names, given)
-    )
+    adds_metric = metric is not None and not _is_logged(metric, model, names, given)
+    objective = Objective(outputs, adds_loss, adds_metric, has_own_steps)
     metrics = objective.compile(model, raw, given)
     try:
-        logs = list(model.test_step(batch))
-    except (ValueError, TypeError, tf.errors.InvalidArgumentError) as error:
-        raise UserError(f"Keras cannot evaluate the model on this data: {error}") from error
-    # Keras lists the loss, and then the metrics in the order in which they were compiled.
-    compiled = dict(zip(list(model.get_metrics_result())[1:], metrics, strict=False))
-    score = _score(logs, [key for key in compiled if key in logs], metric, objective, len(names))
+        measured = _directions(model, batch, raw, labels)
+        logs = _logged(model, batch)
+    except UserError:
+        raise
+    except Exception as error:
+        raise UserError(
+            f"Keras cannot evaluate the model on this data. A loss or metric of your own must be made of tf or "
+            f"keras.ops operations. {type(error).__name__}: {error}"
+        ) from error
+    compiled = {key: each for key, each in zip(measured, metrics, strict=True) if key in logs}
+    score = _score(logs, list(compiled), metric, objective, len(names))
 
-    directions = dict.fromkeys(logs) | {key: False for key in ["loss", *(f"{n}_loss" for n in names)] if key in logs}
-    directions |= {
-        key: way for key, way in _directions(model, batch, raw, labels).items() if key in compiled and key in logs
-    }
+    directions: dict[str, bool | None] = {key: measured.get(key) for key in logs}
+    directions |= {key: False for key in ["loss", *(f"{name}_loss" for name in names)] if key in logs}
     if higher_is_better is not None:
         directions[score] = higher_is_better
     if directions[score] is None:
@@ -116,6 +119,8 @@ def make_decisions(
         "metric": f"{score} ({'higher' if directions[score] else 'lower'} is better)",
         "optimizer": type(getattr(model.optimizer, "inner_optimizer", model.optimizer)).__name__,
     }
+    if adds_loss and has_own(model, "train_step"):
+        described["loss"] += ", wherever the model's own steps ask Keras for one"
     percent = [key for key, each in compiled.items() if each.is_percent]
     return Decisions(objective, labels, score, directions, percent, described, notes)
 
@@ -172,8 +177,8 @@ def _output(span: Range, y: np.ndarray | None, loss: Any, adds_loss: bool, what:
 
 def _has_own_loss(model: keras.Model, sample: Arrays, outputs: Any) -> bool:
     """Whether the model trains as it is: by its own `compute_loss`, or compiled with nothing but `add_loss` terms."""
-    if type(model).compute_loss is keras.Model.compute_loss:
-        return model.compiled and bool(model.losses) and type(model).train_step is keras.Model.train_step
+    if not has_own(model, "compute_loss"):
+        return model.compiled and bool(model.losses) and not has_own(model, "train_step")
     if any(leaf.dtype.kind == "U" for leaf in leaves(sample.y)):
         return False
     x, y, weights = keras.utils.unpack_x_y_sample_weight(tf.nest.map_structure(tf.constant, sample.parts))
@@ -192,8 +197,7 @@ def _is_logged(metric: Any, model: keras.Model, names: Sequence[str], given: Map
     known |= {each if isinstance(each, str) else getattr(each, "name", None) or each.__name__ for each in compiled}
     if len(names) > 1:
         return metric == "loss" or metric.startswith(tuple(f"{name}_" for name in names))
-    has_own_step = type(model).test_step is not keras.Model.test_step
-    return metric.removeprefix("weighted_") in known or (has_own_step and not _keras_knows(metric))
+    return metric.removeprefix("weighted_") in known or (has_own(model, "test_step") and not _keras_knows(metric))
 
 
 def _keras_knows(name: str) -> bool:
@@ -201,6 +205,17 @@ def _keras_knows(name: str) -> bool:
         return name in ("accuracy", "acc", "rmse") or bool(keras.metrics.get(name))
     except ValueError:
         return False
+
+
+def _logged(model: keras.Model, batch: Batch) -> list[str]:
+    """What the model's test step reports. Keras's own also lists the metrics that only a custom train step updates."""
+    model.reset_metrics()
+    logs = traced(model, lambda batch: scalars(model.test_step(batch)))(batch)
+    is_updated = {each.name: any(v.numpy().any() for v in each.variables) for each in model.metrics}
+    keys = [key for key, value in logs.items() if value != 0 or is_updated.get(key, True)]
+    if not keys:
+        raise UserError("The model's test_step reports nothing. Give it one that updates the model's metrics.")
+    return keys
 
 
 def _score(logs: list[str], compiled: list[str], metric: Any, objective: Objective, outputs: int) -> str:
@@ -222,7 +237,7 @@ def _score(logs: list[str], compiled: list[str], metric: Any, objective: Objecti
 
 def _directions(model: keras.Model, batch: Batch, raw: Any, labels: Labels) -> dict[str, bool | None]:
     """Which way each metric moves when right answers are spoilt. None where that is not always the same way."""
-    x, y, weights = keras.utils.unpack_x_y_sample_weight(batch)
+    _, y, weights = keras.utils.unpack_x_y_sample_weight(batch)
     random = np.random.default_rng(0)
 
     def measured(spoil: Any) -> dict[str, float]:
@@ -230,8 +245,7 @@ def _directions(model: keras.Model, batch: Batch, raw: Any, labels: Labels) -> d
             tf.constant(spoil(output, output.ideal(target.numpy())), real.dtype) if output.is_matched else real
             for output, target, real in zip(labels.outputs, labels.targets(y), keras.tree.flatten(raw), strict=True)
         ]
-        model.reset_metrics()
-        logs = model.compute_metrics(x, y, keras.tree.pack_sequence_as(raw, answers), weights)
+        logs = internals.compiled_metrics(model, y, keras.tree.pack_sequence_as(raw, answers), weights)
         return {key: float(value) for key, value in scalars(logs).items()}
 
     def shifted(sign: int) -> Any:
@@ -255,4 +269,4 @@ def _directions(model: keras.Model, batch: Batch, raw: Any, labels: Labels) -> d
 
 def _loss_name(loss: Any) -> str:
     name = getattr(loss, "__name__", None) or type(loss).__name__
-    return f"{name}(from_logits=True)" if getattr(loss, "from_logits", False) else name
+    return f"{name}(from_logits=True)" if loss_setting(loss, "from_logits") else name

@@ -23,10 +23,10 @@ OF_CLASS_NUMBERS = (
     metrics.SparseTopKCategoricalAccuracy,
     metrics.SparseCategoricalCrossentropy,
 )
+WEIGHTS_OF_RECALL = {metrics.Precision: 0, metrics.F1Score: 0.5, metrics.Recall: 1}
 OF_RAW_SCORES = (metrics.Hinge, metrics.SquaredHinge, metrics.CategoricalHinge)
 # Keras's AUC sorts scores into evenly spaced bins, and its default 200 lose most of a rare class's in the first few.
 AUC_BINS = 8000
-AUC_SPREAD = 3
 
 
 class Adapted(keras.Metric):
@@ -68,7 +68,7 @@ class Adapted(keras.Metric):
         scores = tf.reshape(tf.cast(scores, tf.float32), [-1, width])
         y = tf.reshape(tf.cast(y, tf.float32), [-1] if output.kind == "classes" else [-1, width])
         if output.kind == "values":
-            return y, scores, weights
+            return y - output.centre, scores - output.centre, weights  # Or R²'s sums cancel in float32.
 
         if isinstance(inner, metrics.AUC) and not _takes_logits(inner):
             scores = self._for_ranking(scores)
@@ -88,23 +88,43 @@ class Adapted(keras.Metric):
 
     def _for_ranking(self, scores: tf.Tensor) -> tf.Tensor:
         """Within 0 and 1, in the same order."""
-        if self.output.are_logits and self.output.kind != "binary":
+        output = self.output
+        if output.are_logits and output.kind != "binary":
             scores = tf.nn.softmax(scores)
-        elif not self.output.range.is_probability:
-            return tf.sigmoid(scores / (AUC_SPREAD if self.is_named and self.output.are_logits else 1))
-        return tf.sigmoid((tf.math.log(scores) - tf.math.log1p(-scores)) / AUC_SPREAD) if self.is_named else scores
+        if output.range.is_probability or (output.are_logits and output.kind != "binary"):
+            if not self.is_named:
+                return scores
+            scores = tf.math.log(scores) - tf.math.log1p(-tf.minimum(scores, 1))
+        # On this scale a bin spans a 400th of a logit's size, whether that is 0.05 or 500.
+        return 0.5 + tf.asinh(30 * tf.clip_by_value(scores, -990, 990)) / 22 if self.is_named else tf.sigmoid(scores)
 
 
 class _ClassMean(metrics.F1Score):
-    """Precision or recall of the likeliest class, averaged over the classes. Keras's own are for one class."""
+    """Precision, recall or F1 of the likeliest class. As in scikit-learn, the mean is over the classes that occur."""
 
-    def __init__(self, is_recall: bool) -> None:
+    def __init__(self, weight_of_recall: float) -> None:
         super().__init__()
-        self.is_recall = is_recall
+        self.weight_of_recall = weight_of_recall
 
     def result(self) -> tf.Tensor:
-        wrong = self.false_negatives if self.is_recall else self.false_positives
-        return tf.reduce_mean(tf.math.divide_no_nan(self.true_positives, self.true_positives + wrong))
+        right, missed, wrong = self.true_positives, self.false_negatives, self.false_positives
+        errors = self.weight_of_recall * missed + (1 - self.weight_of_recall) * wrong
+        return _mean_where(right + missed + wrong > 0, tf.math.divide_no_nan(right, right + errors))
+
+
+class _ClassMeanAUC(metrics.AUC):
+    """The mean over the classes that have examples both for and against them."""
+
+    def result(self) -> tf.Tensor:
+        hits, alarms = tf.convert_to_tensor(self.true_positives), tf.convert_to_tensor(self.false_positives)
+        areas = tf.reduce_sum((alarms[:-1] - alarms[1:]) * (hits[:-1] + hits[1:]) / 2, 0)
+        pairs = hits[0] * alarms[0]  # The lowest threshold lets everything through.
+        return _mean_where(pairs > 0, tf.math.divide_no_nan(areas, pairs))
+
+
+def _mean_where(counts: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
+    counts = tf.cast(counts, values.dtype)
+    return tf.math.divide_no_nan(tf.reduce_sum(counts * values), tf.reduce_sum(counts))
 
 
 def _metric(given: Any, output: Output) -> keras.Metric:
@@ -121,9 +141,10 @@ def _metric(given: Any, output: Output) -> keras.Metric:
     has_classes = output.kind in ("classes", "one-hot") and output.range.width > 2
     if isinstance(given, str) and isinstance(metric, metrics.AUC):
         several = has_classes or (output.kind == "binary" and output.range.width > 1)
-        return metrics.AUC(AUC_BINS, multi_label=several, num_labels=output.range.width if several else None)
-    if isinstance(given, str) and has_classes and isinstance(metric, metrics.Precision | metrics.Recall):
-        return _ClassMean(isinstance(metric, metrics.Recall))
+        width = output.range.width
+        return _ClassMeanAUC(AUC_BINS, multi_label=True, num_labels=width) if several else metrics.AUC(AUC_BINS)
+    if isinstance(given, str) and has_classes and type(metric) in WEIGHTS_OF_RECALL:
+        return _ClassMean(WEIGHTS_OF_RECALL[type(metric)])
     has_one_column = output.kind == "binary" or (isinstance(given, str) and not has_classes)
     if isinstance(metric, metrics.FBetaScore) and metric.threshold is None and has_one_column:
         metric.threshold = 0.5  # Without one, the only column would always count as predicted.
@@ -157,7 +178,7 @@ def _is_own(thing: Any) -> bool:
 def _is_from_keras(metric: keras.Metric) -> bool:
     if type(metric) is metrics.MeanMetricWrapper:
         return not _is_own(internals.wrapped_function(metric))
-    return isinstance(metric, _ClassMean) or not _is_own(metric)
+    return isinstance(metric, _ClassMean | _ClassMeanAUC) or not _is_own(metric)
 
 
 def _takes_logits(metric: keras.Metric) -> bool:

@@ -60,6 +60,8 @@ class Objective:
     """Whether the model has no loss, so that each output gets the usual one for its kind."""
     adds_metric: bool
     """Whether `metric=` is a new one, and not the name of one that the model has."""
+    has_own_steps: bool
+    """Whether the user has compiled a model that trains and tests by its own code. Then nothing is added to it."""
 
     def compile(self, model: keras.Model, outputs: Any, given: Mapping[str, Any]) -> list[Adapted]:
         """`outputs` are the model's for some batch. Returns the metrics, in the order of their results."""
@@ -68,7 +70,7 @@ class Objective:
         if self.adds_metric:
             more = self._listed(arguments["metric"], names, "metric")
             plain = [new + old for new, old in zip(more, plain, strict=True)]
-        if not any(plain + weighted):
+        if not any(plain + weighted) and not self.has_own_steps:
             plain = [[output.default_metric] if output.is_matched else [] for output in self.outputs]
         plain, weighted = (
             [_adapted(*pair) for pair in zip(each, self.outputs, strict=True)] for each in (plain, weighted)

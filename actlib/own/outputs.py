@@ -81,6 +81,8 @@ class Output:
     """A class that the loss passes over."""
     is_regression: bool = False
     """Whether it is scored by its error, unless the user names a metric."""
+    centre: np.ndarray | float = 0.0
+    """The mean of values to predict."""
     is_matched: bool = True
     """Off where only the user's own loss knows how y belongs to the output. Then there is no usual metric or guess."""
 
@@ -150,7 +152,7 @@ def decide(range: Range, y: np.ndarray, loss: Any, what: str) -> Output:
     fits = y[0].size == np.prod(range.shape)
 
     if is_sparse and (asked == "classes" or loss is None or (is_own and _are_classes(y, range.width))):
-        return _classes(range, y, _setting(loss, "ignore_class"), what)
+        return _classes(range, y, loss_setting(loss, "ignore_class"), what)
     if not fits or asked == "classes":
         if is_own and not is_text(y):
             return Output("values", range, is_matched=False)
@@ -182,7 +184,7 @@ def decide(range: Range, y: np.ndarray, loss: Any, what: str) -> Output:
             f"y has just the values {labels[0]} and {labels[1]}, which may be classes or amounts. Say which, with "
             "loss=keras.losses.BinaryCrossentropy(from_logits=True) or loss='mse'."
         )
-    return Output("values", range, is_regression=True)
+    return Output("values", range, is_regression=True, centre=y.reshape(-1, range.width).mean(0, np.float64))
 
 
 def mismatch_note(output: Output, loss: Any, what: str) -> list[str]:
@@ -190,14 +192,14 @@ def mismatch_note(output: Output, loss: Any, what: str) -> list[str]:
     function = getattr(loss, "fn", loss)
     if not any(function is known for known in KINDS_OF_LOSSES if known not in HINGES):
         return []
-    takes_logits = bool(_setting(loss, "from_logits"))
+    takes_logits = bool(loss_setting(loss, "from_logits"))
     if takes_logits != output.range.is_probability:
         return []
     gives = "probabilities" if takes_logits else "values outside 0 to 1"
     return [f"{what} has {gives}, but the loss has from_logits={takes_logits}. That is most likely a mistake."]
 
 
-def _setting(loss: Any, name: str) -> Any:
+def loss_setting(loss: Any, name: str) -> Any:
     return loss.get_config().get(name) if isinstance(loss, keras.Loss) else None
 
 

@@ -31,6 +31,9 @@ class _Pickler(cloudpickle.Pickler):
             return _blank, (type(thing),), vars(thing), None, None, _set_state
         if isinstance(thing, keras.Layer):
             return _reduce_layer(thing)
+        for plain in (list, dict, set):  # Keras's own containers, which a metric holds, cannot be unpickled.
+            if isinstance(thing, plain) and type(thing).__module__.startswith(("keras.", "tensorflow.")):
+                return plain, (plain(thing),)
         return super().reducer_override(thing)
 
 

@@ -17,7 +17,12 @@ def graph_of(dataset: tf.data.Dataset) -> GraphDef | None:
         serialised = tf.raw_ops.DatasetToGraphV2(input_dataset=variant, external_state_policy=1)  # 1: ignore.
     except tf.errors.OpError:
         return None
-    return GraphDef.FromString(serialised.numpy())
+    graph = GraphDef.FromString(serialised.numpy())
+    # A shuffle or a cache names its state in this process. Under a name that nothing has, a copy makes its own.
+    for node in graph.node:
+        for handle in node.attr["value"].tensor.resource_handle_val if node.op == "Const" else ():
+            handle.name = "unshared"
+    return graph
 
 
 def seeded(graph: GraphDef, seed: int) -> GraphDef:

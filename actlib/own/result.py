@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import keras
 
 from actlib import internals
+from actlib.console import say
 from actlib.errors import UserError, unknown
 from actlib.report.sweep import Sweep
 from actlib.report.verdict import verdict
@@ -54,7 +55,7 @@ class Comparison:
         return None if labels is None else labels.tolist()
 
     def model(self, row: str | None = None) -> keras.Model:
-        """The row's best run on eva, as a model of stock layers that needs no actlib. By default the best row's."""
+        """The best run on eva of this row or the best one, in stock layers wherever `to_keras` can make them."""
         from actlib.export import to_keras
 
         name = self.best if row is None else parse_row(row).name
@@ -69,7 +70,11 @@ class Comparison:
             model, _, _ = self.task.recipe.build(self.sweep.study.rows[name])
         with internals.uncompiled(model):
             model.load_weights(folder / (MODEL if (folder / MODEL).exists() else WEIGHTS_ALONE))
-        return to_keras(model)
+        try:
+            return to_keras(model)
+        except UserError as error:
+            say(f"This model keeps actlib's layers. {error}")
+            return model
 
     def __repr__(self) -> str:
         return f"{as_text(self.sweep)}\nReport: {self.report}"

@@ -66,10 +66,10 @@ class OwnTask:
         """From the graphs that Keras traces and the values that they start with, so that no edit goes unnoticed."""
         self._checked_pipeline  # noqa: B018
         other = self._problem.new_program(partial(self._model, row), 1).model
-        other_weights = [weight.numpy() for weight in other.weights]
+        other_weights = [weight.numpy() for weight in other.variables]
         self._check_outputs(row, other)
         program = self._problem.new_program(partial(self._model, row), 0)
-        weights = [weight.numpy() for weight in program.model.weights]
+        weights = [weight.numpy() for weight in program.model.variables]
         is_drawn = [
             weight.dtype.kind == "f" and not np.array_equal(weight, theirs)
             for weight, theirs in zip(weights, other_weights + [None] * len(weights), strict=False)
@@ -77,7 +77,9 @@ class OwnTask:
         parts = {
             **self.examples.pipeline,
             "the model or its loss": program.forward_fingerprint or UNKNOWN,
-            "a starting weight": fingerprint(*(w for w, drawn in zip(weights, is_drawn, strict=True) if not drawn)),
+            "a starting weight or a layer's seed": fingerprint(
+                *(w for w, drawn in zip(weights, is_drawn, strict=True) if not drawn)
+            ),
             "the optimizer, a metric or the training step": _steps_fingerprint(program),
             "a callback": self.callbacks_fingerprint,
         }

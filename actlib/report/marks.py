@@ -10,6 +10,7 @@ from .sweep import Sweep, direction
 
 CLOCK = "seconds"
 """The one column of a history that two equal runs do not share."""
+NOTABLE_GAIN = 0.005
 
 
 def marks(sweep: Sweep, row: str) -> list[str]:
@@ -19,7 +20,7 @@ def marks(sweep: Sweep, row: str) -> list[str]:
     own = Counter(mark for run in scored for mark in run.marks)
     found += [_share(count, len(scored), mark) for mark, count in own.items()]
     found += [f"no better than {floor}" for floor in unbeaten_floors(sweep, row)]
-    if sum(run.best_epoch == run.epochs for run in scored) > len(scored) / 2:
+    if sum(_was_improving(run, sweep.study.criterion) for run in scored) > len(scored) / 2:
         found.append("still improving")
     if twin := next((other for other in sweep.rows[: sweep.rows.index(row)] if _are_same(sweep, row, other)), None):
         found.append(f"same as {twin}")
@@ -28,6 +29,13 @@ def marks(sweep: Sweep, row: str) -> list[str]:
     if len({run.learning_rate for run in sweep.finished(row)}) > 1:
         found.append("seeds had different rates")
     return found
+
+
+def _was_improving(run: Result, criterion: str) -> bool:
+    """A rate that decays to 0 makes the last epoch the best by a hair, so the last tenth must have gained something."""
+    curve = [line[criterion] for line in run.history]
+    late = abs(curve[-1] - curve[max(0, len(curve) - 1 - math.ceil(len(curve) / 10))])
+    return run.best_epoch == run.epochs and late >= NOTABLE_GAIN * abs(curve[-1] - curve[0])
 
 
 def unbeaten_floors(sweep: Sweep, row: str) -> list[str]:

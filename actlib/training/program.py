@@ -16,7 +16,7 @@ from . import graphs
 from .diagnostics import Probe
 from .learner import Scores
 from .rate import Rate
-from .steps import Steps, traced
+from .steps import Steps, has_own, traced
 
 
 class Scoring(Protocol):
@@ -94,6 +94,9 @@ class Program:
     def __init__(self, model: keras.Model, problem: Problem, is_repeatable: bool) -> None:
         self.model, self.problem, self._is_repeatable = model, problem, is_repeatable
         train = problem.splits["train"]
+        if has_own(model, "train_step") or has_own(model, "test_step"):  # Those may never build the metrics.
+            x, y, weights = keras.utils.unpack_x_y_sample_weight(problem.probe_batch)
+            internals.compiled_metrics(model, y, model(x), weights)
         self.rate = Rate(model.optimizer, problem.epochs * train.steps(problem.batch_size))
         self.steps = Steps(model, train, problem.signature, problem.batch_size)
         self.reset_metrics = traced(model, model.reset_metrics)

@@ -16,7 +16,7 @@ from actlib.metrics import Score
 
 from .learner import CONSTANT_GUESS, Scores
 from .program import Program, batch_signature
-from .steps import Logs, scalars, traced
+from .steps import Logs, has_own, scalars, traced
 
 BYTES_AT_ONCE = 256 << 20
 MOST_AT_ONCE = 8192
@@ -40,8 +40,7 @@ class KerasScoring:
     def test(self) -> Scores:
         name = self.program.problem.score
         scores = {f"test_{key}": score for key, score in self._scores(self._model_pass).items()}
-        has_own_step = type(self.model).test_step is not keras.Model.test_step
-        guessed = {} if self.guess is None or has_own_step else self._scores(self._guess_pass)
+        guessed = {} if self.guess is None or has_own(self.model, "test_step") else self._scores(self._guess_pass)
         return Scores(scores, {CONSTANT_GUESS: guessed[name]} if name in guessed else {})
 
     def _scores(self, run: "_Pass") -> dict[str, Score]:

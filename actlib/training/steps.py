@@ -30,8 +30,15 @@ def traced(model: keras.Model, function: Callable[..., Any], signature: Any = No
 
 
 def scalars(logs: Any) -> Logs:
-    """A metric with a value for each class counts by its mean."""
-    return {key: tf.reduce_mean(tf.cast(value, tf.float32)) for key, value in logs.items()}
+    """As in `fit`, logs may be nested. A metric with a value for each class counts by its mean."""
+    flat: Logs = {}
+    for key, value in logs.items():
+        flat |= scalars(value) if isinstance(value, dict) else {key: tf.reduce_mean(tf.cast(value, tf.float32))}
+    return flat
+
+
+def has_own(model: keras.Model, method: str) -> bool:
+    return getattr(type(model), method) is not getattr(keras.Model, method)
 
 
 class Steps:

@@ -350,3 +350,53 @@ def test_a_pretrained_model_is_the_start_of_every_run_and_keeps_its_compile_opti
     assert_same_weights(ours.model, fitted(swapped, ours)[0])
     assert ours.task.criterion.name == "eva_mae"
     np.testing.assert_array_equal(model.get_weights()[0], before[0])
+
+
+def test_class_means_leave_out_classes_that_never_occur_and_r2_bears_a_large_mean(run):
+    ours = run(small(5), (X, CLASSES), metric=["f1_score", "auc"], optimizer=keras.optimizers.Adam(0.05))
+    y, scores = ours.task.examples.test.y, softmax(ours.model(ours.task.examples.test.x), 1)
+    assert ours["f1_score"] == pytest.approx(sk.f1_score(y, scores.argmax(1), average="macro"), abs=1e-5)
+    assert ours["auc"] == pytest.approx(np.mean([sk.roc_auc_score(y == k, scores[:, k]) for k in range(3)]), abs=2e-3)
+
+    def far_out(activation):
+        return keras.Sequential([small()(activation), layers.Rescaling(1, 5000)])
+
+    ours = run(far_out, (X, SIGNAL + 5000), metric="r2_score")
+    test = ours.task.examples.test
+    assert ours["r2_score"] == pytest.approx(sk.r2_score(test.y.astype(float), ours.model(test.x)), abs=1e-3)
+
+
+class Tracking(keras.Model):
+    """Written as Keras's guide to custom steps has it."""
+
+    def __init__(self, activation):
+        super().__init__()
+        self.inner, self.tracker = small()(activation), keras.metrics.Mean("error")
+
+    def call(self, x):
+        return self.inner(x)
+
+    def train_step(self, data):
+        with tf.GradientTape() as tape:
+            error = tf.reduce_mean(tf.abs(self(data[0])[:, 0] - data[1]))
+        self.optimizer.apply(tape.gradient(error, self.trainable_weights), self.trainable_weights)
+        self.tracker.update_state(error)
+        return {"loss": self.tracker.result()}
+
+
+class TrackingBoth(Tracking):
+    def test_step(self, data):
+        self.tracker.update_state(tf.abs(self(data[0])[:, 0] - data[1]))
+        return {"loss": self.tracker.result()}
+
+
+@pytest.mark.parametrize(("kind", "score"), [(Tracking, "rmse"), (TrackingBoth, "loss")])
+def test_a_step_that_needs_nothing_but_an_optimizer_is_scored(run, kind, score):
+    def build(activation):
+        (model := kind(activation)).compile("sgd")
+        return model
+
+    ours = run(build, (X, SIGNAL))
+    test, expected = ours.task.examples.test, sk.mean_absolute_error if score == "loss" else sk.root_mean_squared_error
+    assert ours.task.criterion.name == f"eva_{score}"
+    assert ours[score] == pytest.approx(expected(test.y, ours.model(test.x)), rel=1e-4)

@@ -85,6 +85,7 @@ EDITS = {
         "build": lambda a: model(a, layers.Dense(3, kernel_initializer=["orthogonal", "he_normal"][k]))
     },
     "a dropout rate": lambda k: {"build": lambda a: model(a, layers.Dropout(0.1 + k / 10))},
+    "a dropout seed": lambda k: {"build": lambda a: model(a, layers.Dropout(0.1, seed=k))},
     "a vocabulary": looked_up,
     "pretrained weights": pretrained,
     "a registered function": registered,

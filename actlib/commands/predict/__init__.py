@@ -6,6 +6,7 @@ from pathlib import Path
 from actlib.commands import names
 from actlib.console import load_tensorflow_quietly
 from actlib.errors import UserError
+from actlib.models.bart_files import require_extra
 from actlib.sheets import sheet_text
 from actlib.storage import read_versioned
 from actlib.study.store import FORMAT, RESULT
@@ -26,6 +27,8 @@ def main(options: Namespace) -> None:
         raise UserError(f"{run} diverged, so it has no model.")
     if (kind := result["data"]["kind"]) not in PREDICTORS:
         raise UserError(f"{run} was trained on your own arrays. Load its best.keras with keras.saving.load_model.")
+    if kind == "zuco":
+        require_extra()
     for file in options.files:
         if not file.is_file():
             raise UserError(f"There is no file {file}.")
