@@ -37,11 +37,11 @@ def seeded(graph: GraphDef, seed: int) -> GraphDef:
         if _is_shuffle(node) and _reshuffles(node):
             for name in node.input[2:4]:
                 by_name[name].attr["value"].tensor.CopyFrom(tf.make_tensor_proto(seed + 1, tf.int64))
-    for function in copy.library.function:
-        for place, node in enumerate(function.node_def):
-            if "seed2" in node.attr:  # Operations that were given one seed, to flip an image and its mask, stay alike.
-                node.attr["seed"].i, node.attr["seed2"].i = seed + 1, node.attr["seed2"].i or place + 1
-    ranks: dict[int, int] = {}
+    # Operations and layers that were given one seed, to flip an image and its mask, stay alike.
+    ranks: dict[Any, int] = {}
+    for node in (node for function in copy.library.function for node in function.node_def if "seed2" in node.attr):
+        rank = ranks.setdefault(node.attr["seed2"].i or object(), len(ranks))
+        node.attr["seed"].i, node.attr["seed2"].i = seed + 1, rank + 1
     for constant in _generator_states(copy):
         rank = ranks.setdefault(tf.make_ndarray(constant)[0], len(ranks))
         constant.CopyFrom(tf.make_tensor_proto([1000 * (seed + 1) + rank, 0], tf.int64))

@@ -33,9 +33,11 @@ def marks(sweep: Sweep, row: str) -> list[str]:
 
 def _was_improving(run: Result, criterion: str) -> bool:
     """A rate that decays to 0 makes the last epoch the best by a hair, so the last tenth must have gained something."""
+    if run.best_epoch != run.epochs:
+        return False
     curve = [line[criterion] for line in run.history]
     late = abs(curve[-1] - curve[max(0, len(curve) - 1 - math.ceil(len(curve) / 10))])
-    return run.best_epoch == run.epochs and late >= NOTABLE_GAIN * abs(curve[-1] - curve[0])
+    return late >= NOTABLE_GAIN * abs(curve[-1] - curve[0])
 
 
 def unbeaten_floors(sweep: Sweep, row: str) -> list[str]:

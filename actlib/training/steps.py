@@ -19,7 +19,6 @@ SECONDS_A_CALL = 0.25  # Progress and divergence are seen between calls. Their l
 MOST_RESIDENT_BYTES = 2 * hardware.GIB
 # On a CPU, TensorFlow's kernels for these are several times as fast as XLA's.
 SLOW_IN_XLA = ("Conv", "Depthwise", "MaxPool", "AvgPool", "Resize", "FusedBatchNorm", "FFT", "RFFT")
-PRODUCTS = ("MatMul", "BatchMatMul", "Einsum")
 
 Logs = dict[str, tf.Tensor]
 
@@ -52,6 +51,7 @@ class Steps:
         self.is_resident = isinstance(feed, Arrays) and sum(a.nbytes for a in leaves(feed.parts)) <= MOST_RESIDENT_BYTES
         self._feed, self._per_call = feed, 1
         self.many = traced(model, self._array_loop)
+        self._results = traced(model, lambda: scalars(model.get_metrics_result()))
         self._from_iterator = traced(model, self._iterator_loop)
 
     @cached_property
@@ -72,11 +72,7 @@ class Steps:
             return False  # It would compile anew for every length.
         if devices.has_gpu():
             return True
-        return not any(
-            node.op.startswith(SLOW_IN_XLA)
-            or (node.op.startswith(PRODUCTS) and tf.DType(node.attr["T"].type).size == 2)
-            for node in graphs.nodes(self.graph)
-        )
+        return not any(node.op.startswith(SLOW_IN_XLA) for node in graphs.nodes(self.graph))
 
     def compile(self, batch: Batch) -> None:
         """Compile now, so that no epoch's time includes it. This takes a step: the caller restores the variables."""
@@ -95,9 +91,11 @@ class Steps:
         return self._warm_up(batch)
 
     def _warm_up(self, batch: Batch) -> None:
-        self.one(batch)
-        if self.is_resident and isinstance(self._feed, Arrays) and len(self._feed) > self.batch_size:
-            self.many(self.resident, self._batches(np.arange(len(self._feed)))[0], *tf.constant([0, 0]))
+        full, last = self._batches(np.arange(len(self._feed)))
+        if not self.is_resident or len(last):
+            self.one(batch)
+        if self.is_resident and len(full):
+            self.many(self.resident, full, *tf.constant([0, 0]))
 
     def epoch(self, feed: Feed, turn: Turn) -> Iterator[tuple[int, float]]:
         """Train on every batch. Now and then it yields the number of steps so far and the loss."""
@@ -115,8 +113,8 @@ class Steps:
             return self.many(self.resident, full, tf.constant(start), tf.constant(stop))
 
         yield from self._paced(take, len(full))
-        self.logs = self.one(feed[last].parts)
-        yield len(full) + 1, float(self.logs.get("loss", 0))
+        self.logs = self.one(feed[last].parts) if len(last) else self._results()
+        yield feed.steps(self.batch_size), float(self.logs.get("loss", 0))
 
     def _paced(self, take: Callable[[int, int], Any], steps: int) -> Iterator[tuple[int, float]]:
         """Goes through the steps by calls of `take(start, stop)`, which returns the loss."""
@@ -138,8 +136,10 @@ class Steps:
         return self.logs.get("loss", 0)
 
     def _batches(self, order: np.ndarray) -> tuple[tf.Tensor, np.ndarray]:
-        """The examples of each batch but the last, and those of the last, which may be fewer."""
-        cut = (len(order) - 1) // self.batch_size * self.batch_size
+        """The examples of each batch in the loop, and those of a last one: a short one, or one that is run alone for
+        the logs of a custom step. Keras's own returns the results of the model's metrics."""
+        needs_logs = has_own(self.model, "train_step") or has_own(self.model, "compute_metrics")
+        cut = (len(order) - needs_logs) // self.batch_size * self.batch_size
         return tf.constant(order[:cut].reshape(-1, self.batch_size)), order[cut:]
 
     @cached_property
