@@ -382,10 +382,7 @@ class Identity(Activation):
     """x. It shows what a network can do with no nonlinearity."""
 
     keras_name = "linear"
-
-    def call(self, x: tf.Tensor) -> tf.Tensor:
-        # Any kernel would be a pass over memory for nothing.
-        return tf.identity(x) if isinstance(x, tf.Tensor) and x.dtype.is_floating else super().call(x)
+    compiles = (False, True)
 
     def value(self, x: tf.Tensor) -> tf.Tensor:
         return x

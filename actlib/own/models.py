@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from actlib import internals
@@ -51,6 +52,8 @@ class Recipe:
         if not isinstance(model, keras.Model):
             raise UserError(f"build(activation) must return a Keras 3 model, but it returned {type(model).__name__}.")
         try:
+            if isinstance(model, keras.Sequential) and not model.built and isinstance(self.inputs, np.ndarray):
+                model.build((None, *self.inputs.shape[1:]))  # Or it would be saved for batches of two.
             outputs = model(tf.nest.map_structure(tf.constant, self.inputs))
         except UserError:
             raise

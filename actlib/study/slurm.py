@@ -45,7 +45,7 @@ def submit(
     logs = trainer.out / "slurm"
     folder = logs / f"array-{uuid.uuid4().hex[:8]}"
     cluster = executor(folder, options, trainer.study.name, trainer.task.memory)
-    folder.mkdir(parents=True)
+    folder.mkdir(parents=True, exist_ok=True)
     (folder / "trainer.pickle").write_bytes(packed(registrations) + packed(trainer))
     try:
         jobs = cluster.map_array(Job(folder / "trainer.pickle"), runs)

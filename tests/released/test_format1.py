@@ -74,4 +74,4 @@ def test_an_old_comparison_is_never_added_to(tmp_path):
     with pytest.raises(ValueError, match=r"actlib 0\.1 did not record enough"):
         actlib.compare(build, load_diabetes(return_X_y=True), activations=["elu"], out=tmp_path / "compare")
     assert (tmp_path / "compare/study.json").read_bytes() == before
-    assert keras.saving.load_model(tmp_path / "compare/prelu/seed1/best.keras").output_shape == (None, 1)
+    assert keras.saving.load_model(tmp_path / "compare/prelu/seed1/best.keras")(np.ones((3, 10))).shape == (3, 1)

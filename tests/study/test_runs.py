@@ -19,6 +19,7 @@ import psutil
 import pytest
 from PIL import Image
 
+from actlib.devices import Device
 from actlib.study.runner import Share
 
 ROWS = ["relu", "gelu", "poly2"]
@@ -118,6 +119,11 @@ def test_other_settings_or_data_are_refused_by_name(cli, finished, options):
     assert "the experiment is table2" in cli("run", "table1", *options, "--out", finished[0], status=2).err
 
 
+def test_runs_whose_study_file_is_gone_are_not_taken_for_new_ones(cli, finished, options, tmp_path):
+    shutil.copytree(finished[0], tmp_path / "out", ignore=shutil.ignore_patterns("study.json"))
+    assert "no study.json tells what made it" in cli("run", "table2", *options, "--out", "out", status=2).err
+
+
 def test_more_rows_are_welcome_and_only_they_are_trained(cli, finished, options, tmp_path):
     shutil.copytree(finished[0], tmp_path / "out")
     before = (tmp_path / "out/relu/seed0/best.keras").stat().st_mtime_ns
@@ -150,7 +156,7 @@ def test_a_shard_sent_through_submitit_is_merged_by_report(cli, python, finished
 
 def test_a_dry_run_lists_the_runs_and_writes_nothing(cli, options, tmp_path):
     printed = cli("run", "table2", *options, "--seeds", "0,1", "--dry-run").out
-    assert all(word in printed for word in ("relu/seed0", "poly2/seed1", "Time:", "Disk:"))
+    assert all(word in printed for word in ("relu/seed0", "poly2/seed1", "Device:", "Time:", "Disk:"))
     assert not list(tmp_path.iterdir())
 
 
@@ -243,8 +249,10 @@ def test_a_model_that_holds_code_is_not_loaded(cli, finished, tmp_path):
 
 
 def test_bfloat16_trains_and_warns_where_the_processor_lacks_it(cli, monkeypatch, options, tmp_path):
-    monkeypatch.setattr("actlib.hardware.has_bfloat16", lambda: False)
-    assert "no bfloat16" in cli("run", "table2", *options, "--only", "gelu", "--precision", "bfloat16").err
+    monkeypatch.setattr("actlib.study.runner._survey", lambda _: Device(0, "an old CPU", ("this processor",)))
+    first, second, *_ = cli("run", "table2", *options, "--only", "gelu", "--precision", "bfloat16").err.splitlines()
+    assert "an old CPU" in first
+    assert "no bfloat16" in second
     run = tmp_path / "runs/table2/gelu/seed0"
     assert json.loads((run / "result.json").read_text())["metrics"]["test_accuracy"] > 80
     assert keras.saving.load_model(run / "best.keras").get_layer("hidden1").compute_dtype == "bfloat16"
