@@ -20,7 +20,7 @@ from .race import HAS_TORCH, NO_TORCH, Contender, Options, Ready, fastest, race,
 from .workload import Network, Trainee, Workload, side
 
 PROOF_STEPS = 8
-TOLERANCE = 2e-3  # Of a probability. PyTorch adds Adam's epsilon in another place than Keras.
+TOLERANCE = 0.05  # In deviations. PyTorch adds Adam's epsilon in another place than Keras.
 STACKED = 15
 TABLE_STEPS = 100  # An epoch of MNIST has 500.
 SMALL_MLPS = [Network("mlp", name, (96, 48)) for name in ("relu", "elu", "gelu", "swish")]
@@ -183,5 +183,7 @@ def _proof(workload: Workload, trainee: Callable[..., Trainee]) -> list[np.ndarr
         narrow = Network(network.kind, network.activation, [min(width, 96) for width in network.widths])
         trained = trainee(narrow, train, workload.batch_size)
         trained.epoch()
-        proof.append(np.asarray(trained.probabilities(train.x[:32])))
+        predicted = np.asarray(trained.probabilities(train.x[:32]))
+        # So early, a network predicts nearly the same for every example. Only the differences tell much.
+        proof.append((predicted - predicted.mean(0)) / predicted.std(0).mean())
     return proof

@@ -20,9 +20,15 @@ TARGETS = {"float32": 1.5, "bfloat16": 2}
 def table5(options: Options) -> Iterator[Finding]:
     size, precisions = options.scaled(100, PROVED), list(TARGETS) if options.has_bfloat16 else ["float32"]
     sides = [Contender("actlib", partial(_ours, size, precision), precision=precision) for precision in precisions]
-    stock, *timings = race([Contender("stock Keras", partial(_stock, size)), *sides], options.repeats, 1e-3)
+    baselines = [
+        Contender("stock Keras", partial(_stock, size)),
+        Contender("actlib without the Fourier convolution", partial(_without_fourier, size)),
+    ]
+    stock, direct, *timings = race([*baselines, *sides], options.repeats, 1e-3)
+    work = f"Table V: a step of {size} patches"
     for ours in (timing["step"] for timing in timings):
-        yield Line(f"Table V: a step of {size} patches", ours, stock["step"], TARGETS[ours.precision], most_gib=6)
+        yield Line(work, ours, stock["step"], TARGETS[ours.precision], most_gib=6)
+    yield Line(work, timings[0]["step"], direct["step"])
     if not options.has_bfloat16:
         yield "Table V in bfloat16 is left out, since the processor lacks it."
 
@@ -47,6 +53,13 @@ def _ours(size: int, precision: str) -> Ready:
         lambda: compile_classifier(_model(), LEARNING_RATE, L2), _patches(size), size, precision
     )
     return Ready({"step": trainee.epoch}, np.asarray(trainee.probabilities(_patches(PROVED).x)))
+
+
+def _without_fourier(size: int) -> Ready:
+    from actlib.models.layers import FourierConv2D
+
+    del FourierConv2D.convolution_op
+    return _ours(size, "float32")
 
 
 def _stock(size: int) -> Ready:
