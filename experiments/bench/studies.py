@@ -17,10 +17,9 @@ from actlib.experiments.catalogue import load_experiment
 from . import workload as sizes
 from .lines import Finding, Line, Timing
 from .race import HAS_TORCH, NO_TORCH, Contender, Options, Ready, fastest, race, run_python
-from .workload import Network, Trainee, Workload, side
+from .workload import PROOF_STEPS, Network, Trainee, Workload, side
 
-PROOF_STEPS = 8
-TOLERANCE = 0.05  # In deviations. PyTorch adds Adam's epsilon in another place than Keras.
+TOLERANCE = 0.02  # In deviations of the predictions. Another activation moves them by 0.4 or more.
 STACKED = 15
 TABLE_STEPS = 100  # An epoch of MNIST has 500.
 SMALL_MLPS = [Network("mlp", name, (96, 48)) for name in ("relu", "elu", "gelu", "swish")]
@@ -179,6 +178,10 @@ def _batches(workload: Workload, count: int) -> Arrays:
 def _proof(workload: Workload, trainee: Callable[..., Trainee]) -> list[np.ndarray]:
     """What each activation's network predicts after some steps from the same weights."""
     train, proof = _batches(workload, PROOF_STEPS), []
+    if workload.networks[0].kind == "transformer":
+        # Keras's Adam squares a repeated token's gradients before it sums them, and PyTorch's after. So none repeats.
+        tokens = np.concatenate([np.random.default_rng(k).permutation(sizes.VOCABULARY) for k in range(PROOF_STEPS)])
+        train.x[train.order((0, 0))] = tokens.reshape(train.x.shape)
     for network in {network.activation: network for network in workload.networks}.values():
         narrow = Network(network.kind, network.activation, [min(width, 96) for width in network.widths])
         trained = trainee(narrow, train, workload.batch_size)

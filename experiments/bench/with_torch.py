@@ -13,9 +13,10 @@ from torch.nn import functional
 from actlib.data.feeds import Arrays
 
 from . import workload as sizes
-from .workload import SCORED_AT_ONCE, WIDTH, Network, Trainee, Workload, in_our_order, same_weights
+from .workload import PROOF_STEPS, SCORED_AT_ONCE, WIDTH, Network, Trainee, Workload, in_our_order, same_weights
 
 VARIANTS = ["fused Adam"]
+EPSILON = 1e-7
 
 Function = Callable[[Tensor], Tensor]
 FUNCTIONS: dict[str, Function] = {
@@ -152,10 +153,18 @@ def _with_same_weights(model: nn.Module) -> nn.Module:
 
 def _adam(parameters: Iterable[Tensor], network: Network) -> torch.optim.Adam:
     l2 = sizes.L2 if network.kind == "digits" else 0
-    return torch.optim.Adam(parameters, 1e-3, eps=1e-7, weight_decay=l2, fused=True)
+    return torch.optim.Adam(parameters, 1e-3, eps=EPSILON, weight_decay=l2, fused=True)
 
 
 def _trainee(model: Function, optimizer: torch.optim.Adam, train: Arrays, batch_size: int) -> Trainee:
+    steps = iter(range(1, PROOF_STEPS + 1))
+
+    # Keras adds epsilon before the correction of the bias, and PyTorch after. The proof's steps make up for that.
+    def match_epsilon(*_: object) -> None:
+        step = next(steps, None)
+        optimizer.param_groups[0]["eps"] = EPSILON / (1 - 0.999**step) ** 0.5 if step else EPSILON
+
+    optimizer.register_step_pre_hook(match_epsilon)
     epoch = partial(_epoch, model, optimizer, *_tensors(train), batch_size)
     return Trainee(epoch, lambda x: model(torch.tensor(x)).softmax(1).detach().numpy())
 

@@ -19,9 +19,10 @@ from actlib.data import mnist
 from actlib.data.feeds import SPLITS, Arrays
 
 SCORED_AT_ONCE = 500
+PROOF_STEPS = 8
 # The small networks' sizes.
 FEATURES, CLASSES = 27, 5
-TOKENS, VOCABULARY, WIDTH, HEADS, BLOCKS = 32, 1000, 48, 4, 2
+TOKENS, VOCABULARY, WIDTH, HEADS, BLOCKS = 32, 1024, 48, 4, 2
 SIDE, FILTERS = 28, (16, 32)
 # The papers' MLP.
 INIT_SCALE, L2 = 0.1, 1e-4
