@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 import actlib
 from actlib.errors import UserError, WorkerDied
 from actlib.experiments.catalogue import TABLES
+from actlib.experiments.suite import ACTIVATIONS, BASELINE, TASKS
 
 
 class Parser(argparse.ArgumentParser):
@@ -57,6 +58,8 @@ def _load_command(name: str) -> Callable[[argparse.Namespace], None]:
     match name:
         case "run":
             from actlib.commands.run import main
+        case "suite":
+            from actlib.commands.suite import main
         case "prep_audio":
             from actlib.commands.prep_audio import main
         case "prep_zuco":
@@ -98,6 +101,7 @@ def _parser() -> Parser:
     run = add(commands, "run", "train one of the papers' tables")
     run.add_argument("experiment", choices=TABLES, help="MLP widths, MLP activations, CNN on audio, EEG to text")
     _add_run_options(run)
+    _add_suite_options(add(commands, "suite", "try activations on five kinds of network, each at its best rate"))
 
     kinds = commands.add_parser("prep", help="turn raw files into TFRecords").add_subparsers(
         metavar="KIND", required=True
@@ -172,6 +176,23 @@ def _add_run_options(parser: argparse.ArgumentParser) -> argparse.ArgumentParser
     add("--epochs", metavar="N", help="default: the paper's")
     add("--set", action="extend", nargs="+", default=[], metavar="KEY=VALUE", help="any other setting")
     add("--tune", action="store_true", help="judge each row at its own best learning rate")
+    return _add_machine_options(parser)
+
+
+def _add_suite_options(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
+    add = parser.add_argument
+    add("--activations", metavar="NAME[,NAME]", help=f"rows beside {BASELINE} ({ACTIVATIONS}); yours as FILE.py:NAME")
+    add("--tasks", metavar="TASK[,TASK]", help=f"default: {','.join(TASKS)}")
+    add("--data", type=_path, metavar="DIR", help="holds California housing and Tiny Shakespeare (default: fetch them)")
+    add("--out", type=_path, metavar="DIR", help="default: runs/suite, or runs/suite-quick")
+    add("--quick", action="store_true", help="a short, untuned trial that needs no download")
+    add("--seeds", metavar="0,1,2", help="default: five, or two with --quick")
+    add("--epochs", metavar="N", help="for every task (default: each task's own)")
+    return _add_machine_options(parser)
+
+
+def _add_machine_options(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
+    add = parser.add_argument
     add("--precision", choices=["float32", "bfloat16"], help="default: float32")
     add("--jobs", type=_count, metavar="N", help="runs at a time (default: what the cores, GPUs and memory allow)")
     add("--shard", default="1/1", metavar="I/N", help="train the Ith of N shares of the runs, counting from 1")

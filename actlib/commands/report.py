@@ -17,7 +17,7 @@ def main(options: Namespace) -> None:
         raise UserError("Several folders need --out DIR, to say where their summary goes.")
     shards, *others = find_studies(folders)
     if others:
-        _print(summary.as_text(summary.write_summary(folders, out)), out)
+        show_summary(folders, out)
     elif (out / STUDY).exists() and not out.samefile(shards.first):
         raise UserError(f"{out} holds a study, whose report this one would replace. Choose another output folder.")
     else:
@@ -27,6 +27,10 @@ def main(options: Namespace) -> None:
 def show(folder: Path) -> None:
     """Write and print the report of one study."""
     _print(writing.as_text(writing.write_report(folder)), folder)
+
+
+def show_summary(folders: list[Path], out: Path) -> None:
+    _print(summary.as_text(summary.write_summary(folders, out)), out)
 
 
 def _print(text: str, out: Path) -> None:
