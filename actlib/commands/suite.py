@@ -4,6 +4,7 @@ import shlex
 from argparse import Namespace
 from pathlib import Path
 
+import actlib
 from actlib.console import load_tensorflow_quietly, say
 from actlib.errors import UserError, unknown
 from actlib.experiments.suite import ACTIVATIONS, BASELINE, TASKS, load_task
@@ -33,6 +34,8 @@ def main(options: Namespace) -> None:
     load_tensorflow_quietly()
     for register in registrations:
         register()
+    for activation in activations:
+        actlib.maker(activation)
     tasks = {name: load_task(name) for name in chosen}
     # All data is read first, so that a missing file is not found out after minutes of training.
     data = {name: task.load(options.data, options.quick) for name, task in tasks.items()}

@@ -95,6 +95,7 @@ def _find(source: Source, folder: Path) -> list[Path]:
 
 
 def _fetch(source: Source) -> Path:
+    pooch.get_logger().setLevel("WARNING")
     downloader = pooch.HTTPDownloader(timeout=10)
     try:
         return Path(
