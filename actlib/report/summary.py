@@ -98,11 +98,17 @@ def _title(summary: Summary) -> str:
 
 
 def _verdict(summary: Summary) -> str:
-    if not (ranks := summary.ranks(summary.rows[0])):
+    if not (tasks := _ranked_in(summary, summary.rows[0])):
         return "No task has two rows with a finished run yet."
-    leaders = [row for row in summary.rows if len(own := summary.ranks(row)) == len(ranks) and sum(own) == sum(ranks)]
-    mean = summary.mean_rank(leaders[0])
-    found = [f"Of the rows ranked in {_tasks(len(ranks))}, the best mean rank is {mean:.2f}, for {listed(leaders)}."]
+    rivals = [row for row in summary.rows if _ranked_in(summary, row) == tasks]
+    if len(rivals) > 1:
+        mean = summary.mean_rank(rivals[0])
+        leaders = [row for row in rivals if summary.mean_rank(row) == mean]
+        found = [
+            f"Of the rows ranked in {_tasks(len(tasks))}, the best mean rank is {mean:.2f}, for {listed(leaders)}."
+        ]
+    else:
+        leaders, found = [], [f"No other row is ranked in the same tasks as {rivals[0]}, so mean ranks name no leader."]
     clauses = []
     for row in summary.rows:
         where = {
@@ -117,6 +123,10 @@ def _verdict(summary: Summary) -> str:
     if doubted := [row for row in leaders if _marks(summary, row)]:
         found.append(f"See the marks on {listed(doubted)}.")
     return " ".join([*found, "Ranks follow the means and are no test. None of this speaks for other or larger models."])
+
+
+def _ranked_in(summary: Summary, row: str) -> list[str]:
+    return [task for task, each in summary.outcomes[row].items() if not math.isnan(each.rank)]
 
 
 def _notes(summary: Summary) -> list[str]:

@@ -48,6 +48,13 @@ def test_the_summary_gives_gains_ranks_and_costs(suite, no_figures, tmp_path):
     assert "In late: Partial: 6 of 6 runs are missing" in text
 
 
+def test_a_row_does_not_lead_for_being_the_only_one_in_every_task(made_up, no_figures, tmp_path):
+    made_up(tmp_path / "a", {"relu": made_up.answers(50), "elu": made_up.answers(90)})
+    made_up(tmp_path / "b", {"relu": made_up.answers(50), "gelu": made_up.answers(90)}, data=Data("other", "1"))
+    text = " ".join(as_text(write_summary([tmp_path / "a", tmp_path / "b"], tmp_path / "out")).split())
+    assert "name no leader" in text and "best mean rank" not in text
+
+
 def test_a_folder_of_different_studies_gets_a_summary_that_links_to_each(cli, page, suite):
     assert "Activations over 3 tasks" in cli("report", "suite").out
     page.goto((suite / "report.html").as_uri())
