@@ -110,16 +110,20 @@ class GELU(Activation):
 
     def value(self, x: tf.Tensor) -> tf.Tensor:
         if self.approximate:
-            return x * (0.5 + 0.5 * tf.tanh(x * (self.LINEAR + self.CUBIC * x * x)))
+            return x * (0.5 + 0.5 * self._tanh(x))
         return x * normal_cdf(x)
 
     def derivative(self, x: tf.Tensor) -> tf.Tensor:
         # Past |x| = 40 the slope is 0 or 1 even in float64, and an x**2 that overflowed would make it 0 * inf.
         square = tf.where(x * x < 1600, x * x, 1600)
         if self.approximate:
-            tanh = tf.tanh(x * (self.LINEAR + self.CUBIC * square))
+            tanh = self._tanh(x)
             return (0.5 + 0.5 * tanh) + (1 - tanh * tanh) * x * (0.5 * self.LINEAR + 1.5 * self.CUBIC * square)
         return normal_cdf(x) + x * tf.exp(-0.5 * square) / math.sqrt(2 * math.pi)
+
+    def _tanh(self, x: tf.Tensor) -> tf.Tensor:
+        # The same in both directions, so that a step that is compiled whole works it out once.
+        return tf.tanh(x * (self.LINEAR + self.CUBIC * (x * x)))
 
     def stock(self, x: tf.Tensor) -> tf.Tensor:
         if x.dtype == tf.float64:  # TensorFlow's own has float32 constants.
@@ -185,12 +189,16 @@ class Sigmoid(Activation):
     branches = False
 
     def value(self, x: tf.Tensor) -> tf.Tensor:
-        return tf.sigmoid(x)
+        return 1 / (1 + self._odds_against(x))
 
     def derivative(self, x: tf.Tensor) -> tf.Tensor:
         # Not s * (1 - s), which rounds to 0 in the positive tail.
-        tail = tf.exp(_minus_abs(x))
-        return tail / tf.square(1 + tail)
+        value = self.value(x)
+        return (self._odds_against(x) * value) * value
+
+    def _odds_against(self, x: tf.Tensor) -> tf.Tensor:
+        # Clamped just short of overflow, which would make the derivative inf * 0.
+        return tf.exp(-tf.maximum(x, -math.floor(math.log(x.dtype.max))))
 
 
 @builtin("swish")
@@ -360,6 +368,7 @@ class Softsign(Activation):
 
     keras_name = "softsign"
     branches = False
+    compiles = (False, True)
 
     def value(self, x: tf.Tensor) -> tf.Tensor:
         return x / (1 + tf.abs(x))
@@ -373,6 +382,7 @@ class Identity(Activation):
     """x. It shows what a network can do with no nonlinearity."""
 
     keras_name = "linear"
+    compiles = (False, True)
 
     def value(self, x: tf.Tensor) -> tf.Tensor:
         return x
