@@ -134,7 +134,7 @@ def _notes(summary: Summary) -> list[str]:
         yield from notes(sweep)
         if not sweep.searches:
             yield "The learning rates were not tuned."
-        if sweep.results and not sweep.differences:
+        if sum(bool(sweep.scored(row)) for row in sweep.rows) > 1 and not sweep.differences:
             yield "There are too few seeds for an interval, so a gain may be luck."
 
     return _by_task({task: list(remarks(sweep)) for task, sweep in summary.sweeps.items()})

@@ -39,6 +39,8 @@ def drawing(summary: Summary) -> Drawing:
     for axes, task in zip(panels, summary.sweeps, strict=False):
         _gains(axes, summary, task)
     _bars(panels[count - 2], "Mean rank", "1 is best", [*map(summary.mean_rank, rows)], ".1f")
+    if len({len(summary.ranks(row)) for row in rows} - {0}) > 1:
+        _count_tasks(panels[count - 2], summary)
     _bars(panels[count - 1], "Time per epoch", "times the baseline's", [*map(summary.time, rows)], ".2f")
     add_legend(figure)
     return Drawing("summary", "Each row's gain over its baseline with the 95% interval, mean rank, and cost", figure)
@@ -61,6 +63,16 @@ def _gains(axes: Axes, summary: Summary, task: str) -> None:
             axes.plot(each.gain, place, marker, color=colour, markersize=4.5, gid=name)
     axes.set_title(textwrap.fill(task, 20), y=1, weight="bold")
     axes.set_xlabel(textwrap.fill(f"gain in {summary.sweeps[task].score.phrase}", 22))
+
+
+def _count_tasks(axes: Axes, summary: Summary) -> None:
+    """A rank in one task must not pass for a rank in all of them."""
+    for place, row in enumerate(summary.rows):
+        axes.text(
+            1, place, str(len(summary.ranks(row))), transform=axes.get_yaxis_transform(), ha="right", va="center",
+            color=GREY, size=7,
+        )  # fmt: skip
+    axes.set(xlabel="1 is best; at right,\nthe number of tasks", xlim=(0, 1.15 * axes.get_xlim()[1]))
 
 
 def _bars(axes: Axes, title: str, unit: str, values: list[float], format: str) -> None:

@@ -74,6 +74,7 @@ def test_shards_are_one_task_and_folders_of_one_name_are_told_apart(cli, made_up
         "a/runs": ["relu", "elu", "gelu"], "b/runs": ["relu"]
     }  # fmt: skip
     assert summary.ranks("relu") == [2.5]
+    assert "In a/runs: There are too few seeds" in as_text(summary)  # In b/runs, one row has no gain to doubt.
     assert "gelu" in summary.pages["a/runs"].read_text("utf-8")
     assert "Made up" in cli("report", "a", "shard", "--out", "one").out
 
