@@ -41,13 +41,16 @@ def main(options: Namespace) -> None:
         avx2.simulate()
         machine += ", simulating a processor without AVX-512"
     has_bfloat16 = hardware.has_bfloat16() is not False and not options.avx2
+    plain = avx2.DEFAULTS if options.avx2 else {}
     # Not resolved, since a virtual environment's Python is a link to another.
     python = options.release and options.release.absolute()
     findings: list[Finding] = []
     for name in options.names or BENCHMARKS:
         say(f"Measuring {name}")
         with tempfile.TemporaryDirectory() as scratch:
-            findings += BENCHMARKS[name](Options(Path(scratch), options.repeats, options.scale, has_bfloat16, python))
+            findings += BENCHMARKS[name](
+                Options(Path(scratch), options.repeats, options.scale, has_bfloat16, plain, python)
+            )
 
     lines = [finding for finding in findings if isinstance(finding, Line)]
     notes = list(dict.fromkeys(finding for finding in findings if isinstance(finding, str)))

@@ -19,7 +19,10 @@ TINY_MODELS = [("relu", False, 300), ("elu", False, 300), ("gelu", False, 300), 
 
 
 def activations(options: Options) -> Iterator[Finding]:
-    sides = [Contender(name, partial(_set_up, name == "actlib", options), {}) for name in ("actlib", "stock Keras")]
+    sides = [
+        Contender(name, partial(_set_up, name == "actlib", options), options.plain_environment)
+        for name in ("actlib", "stock Keras")
+    ]
     ours, stock = race(sides, TURNS * options.repeats, 1e-3)
     for work in ours:
         yield Line(work, ours[work], stock[work], 4 if work.partition(",")[0] in FOURFOLD else 0.95)

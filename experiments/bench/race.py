@@ -40,6 +40,8 @@ class Options:
     repeats: int
     scale: float
     has_bfloat16: bool
+    plain_environment: Mapping[str, str]
+    """What stands for the libraries' own defaults, where the processor is simulated."""
     release: Path | None
     """The Python of an earlier release."""
 

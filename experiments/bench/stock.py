@@ -24,7 +24,6 @@ def stock(name: str) -> tuple[Callable[[tf.Tensor], tf.Tensor], list[tf.Variable
         "gelu": partial(keras.activations.gelu, approximate=True),
         "leaky_relu": partial(keras.activations.leaky_relu, negative_slope=0.01),
         "isrlu": isrlu,
-        "identity": keras.activations.linear,
         "sine": tf.sin,
         "squared_relu": lambda x: tf.square(tf.nn.relu(x)),
         "chebyshev2": lambda x: 2 * x * x - 1,

@@ -5,13 +5,14 @@ import sys
 from pathlib import Path
 
 ENVIRONMENT = {
-    "TF_ENABLE_ONEDNN_OPTS": "0",  # TensorFlow's default on such a processor. The workers' environment overrides it.
     "ONEDNN_MAX_CPU_ISA": "AVX2",
     "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
     "ATEN_CPU_CAPABILITY": "avx2",
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
     "OPENBLAS_CORETYPE": "Haswell",
 }
+# What TensorFlow chooses on such a processor. It is kept from our commands, which would take it for the user's wish.
+DEFAULTS = {"TF_ENABLE_ONEDNN_OPTS": "0"}
 
 
 def simulate() -> None:
