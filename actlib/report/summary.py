@@ -98,11 +98,17 @@ def _title(summary: Summary) -> str:
 
 
 def _verdict(summary: Summary) -> str:
-    if not (ranks := summary.ranks(summary.rows[0])):
+    if not (tasks := _ranked_in(summary, summary.rows[0])):
         return "No task has two rows with a finished run yet."
-    leaders = [row for row in summary.rows if len(own := summary.ranks(row)) == len(ranks) and sum(own) == sum(ranks)]
-    mean = summary.mean_rank(leaders[0])
-    found = [f"Of the rows ranked in {_tasks(len(ranks))}, the best mean rank is {mean:.2f}, for {listed(leaders)}."]
+    rivals = [row for row in summary.rows if _ranked_in(summary, row) == tasks]
+    if len(rivals) > 1:
+        mean = summary.mean_rank(rivals[0])
+        leaders = [row for row in rivals if summary.mean_rank(row) == mean]
+        found = [
+            f"Of the rows ranked in {_tasks(len(tasks))}, the best mean rank is {mean:.2f}, for {listed(leaders)}."
+        ]
+    else:
+        leaders, found = [], [f"No other row is ranked in the same tasks as {rivals[0]}, so mean ranks name no leader."]
     clauses = []
     for row in summary.rows:
         where = {
@@ -119,12 +125,16 @@ def _verdict(summary: Summary) -> str:
     return " ".join([*found, "Ranks follow the means and are no test. None of this speaks for other or larger models."])
 
 
+def _ranked_in(summary: Summary, row: str) -> list[str]:
+    return [task for task, each in summary.outcomes[row].items() if not math.isnan(each.rank)]
+
+
 def _notes(summary: Summary) -> list[str]:
     def remarks(sweep: Sweep) -> Iterable[str]:
         yield from notes(sweep)
         if not sweep.searches:
             yield "The learning rates were not tuned."
-        if sweep.results and not sweep.differences:
+        if sum(bool(sweep.scored(row)) for row in sweep.rows) > 1 and not sweep.differences:
             yield "There are too few seeds for an interval, so a gain may be luck."
 
     return _by_task({task: list(remarks(sweep)) for task, sweep in summary.sweeps.items()})
