@@ -1,5 +1,6 @@
 """Checks a user's arrays."""
 
+from collections.abc import Sized
 from typing import Any
 
 import keras
@@ -101,7 +102,7 @@ def _count(parts: list[Any]) -> int:
     for part in parts:
         if not _may_be_several(part):
             first = next(iter(part.values()), ()) if isinstance(part, dict) else part
-            return len(first) if np.iterable(first) else 0
+            return len(first) if isinstance(first, Sized) and np.iterable(first) else 0
     return len(parts[0][0]) if len(parts[0]) < FEWEST else len(parts[0])
 
 

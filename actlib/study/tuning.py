@@ -11,7 +11,7 @@ from actlib.errors import UserError
 from .results import Result
 from .store import LAST_SEED, Run, Study
 
-FACTORS = (1 / 300, 1 / 100, 1 / 30, 1 / 10, 1 / 3, 1, 3, 10, 30, 100, 300)
+FACTORS: list[float] = [1 / 300, 1 / 100, 1 / 30, 1 / 10, 1 / 3, 1, 3, 10, 30, 100, 300]
 FIRST_FACTORS = slice(3, 8)
 TRIAL_SEEDS = (LAST_SEED + 1, LAST_SEED + 2)
 MOST_RATES = 100

@@ -15,22 +15,25 @@ if TYPE_CHECKING:
     from actlib.activations import Maker
 
 CURVE = "the activation's curve"
-"""The one part of a definition that format 1 has."""
 
 
 def define_table_row(row: Row, activation: Maker, learning_rate: float, **more: str) -> Definition:
     """In the papers' tables, the settings say everything about a row but what its activation is."""
+    parts = {"the activation": _code(activation), **curve_of(row), **more}
+    return Definition(parts, learning_rate, function_of(activation))
+
+
+def curve_of(row: Row) -> dict[str, str]:
+    """The part by which runs of format 1 are known. Their rows had no options, and were not gated."""
     import tensorflow as tf
 
-    from actlib.activations import get
+    from actlib.activations import get, maker
 
-    parts = {"the activation": _code(activation), **more}
-    if not row.options and not activation.gated:
-        layer = get(row.activation, dtype="float64")
-        layer.build((None, 1))
-        x = tf.constant(np.linspace(-12.1, 12.3, 97)[:, None])
-        parts[CURVE] = fingerprint(_rounded(layer.value(x, *(weight.value for weight in layer.weights))[:, 0]))
-    return Definition(parts, learning_rate, function_of(activation))
+    if row.options or maker(row.activation).gated:
+        return {}
+    layer, x = get(row.activation, dtype="float64"), tf.constant(np.linspace(-12.1, 12.3, 97)[:, None])
+    layer.build((1,) * 5)
+    return {CURVE: fingerprint(_rounded(layer.value(x, *(weight.value for weight in layer.weights))[:, 0]))}
 
 
 def function_of(activation: Maker) -> str:

@@ -143,6 +143,8 @@ def test_more_rows_are_welcome_and_only_they_are_trained(cli, finished, options,
     (tmp_path / "mine.py").write_text("def tame(x): return x\n")
     error = cli("run", "table2", *options, "--activations", "mine.py:tame", "--out", "out", status=2).err
     assert "the activation has changed for tame" in error
+    predict = "predict", "out/tame/seed0", "out/figures/cost.png", "--activations", "mine.py:tame"
+    assert "another function of the name tame" in cli(*predict, status=2).err
 
 
 def test_a_shard_sent_through_submitit_is_merged_by_report(cli, python, finished, options, tmp_path):

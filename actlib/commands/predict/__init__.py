@@ -9,7 +9,8 @@ from actlib.errors import UserError
 from actlib.models.bart_files import require_extra
 from actlib.sheets import sheet_text
 from actlib.storage import read_versioned
-from actlib.study.store import FORMAT, RESULT
+from actlib.study.store import FORMAT, RESULT, STUDY, Study
+from actlib.tasks.definition import curve_of, function_of
 
 from . import audio, eeg, images
 
@@ -36,5 +37,21 @@ def main(options: Namespace) -> None:
     load_tensorflow_quietly()
     for register in registrations:
         register()
+    if registrations:
+        _check_activation(run.resolve(), result["row"])
     header, *lines = PREDICTORS[kind](run, result, options.files)
     print(sheet_text(header, lines), end="")
+
+
+def _check_activation(run: Path, name: str) -> None:
+    """A model holds only the name of the user's function, and the file may have changed since."""
+    from actlib.activations import maker, registry
+
+    if not (file := run.parent.parent / STUDY).is_file() or name not in (study := Study.read(file)).rows:
+        return
+    row, trained = study.rows[name], study.definitions[name]
+    if row.activation not in (*registry.names(), "gated") or registry.is_builtin(row.activation):
+        return
+    is_same_curve = all(trained.parts.get(part, now) == now for part, now in curve_of(row).items())
+    if not is_same_curve or trained.function not in ("", function_of(maker(row.activation_name))):
+        raise UserError(f"{run} was trained with another function of the name {row.activation_name}. Give that one.")
