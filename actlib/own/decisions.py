@@ -17,6 +17,9 @@ from actlib.training.steps import has_own, scalars, traced
 from .objective import Objective, as_loss, compile_arguments, for_each_output, output_names
 from .outputs import Output, Range, decide, loss_setting, mismatch_note, ranges
 
+MOST_VALUES = 1 << 22
+"""Of the outputs on which the metrics are tried. A language model has tokens x vocabulary for each example."""
+
 
 @dataclass(frozen=True)
 class Labels:
@@ -68,6 +71,8 @@ def make_decisions(
     model: keras.Model, sample: Arrays, targets: Any, given: Mapping[str, Any], higher_is_better: bool | None
 ) -> Decisions:
     """`sample` has a few examples of each class, and `targets` are those of all splits. The model is spoilt by this."""
+    pair = keras.tree.flatten(model(tf.nest.map_structure(tf.constant, sample[:2].x)))
+    sample = sample[: max(2, 2 * MOST_VALUES // sum(int(tf.size(output)) for output in pair))]
     x = tf.nest.map_structure(tf.constant, sample.x)
     raw, arguments = model(x), compile_arguments(model, given)
     names, starting_weights = output_names(model, raw), model.get_weights()

@@ -15,7 +15,8 @@ from .arrays import is_text
 
 Kind = Literal["classes", "one-hot", "binary", "values"]
 
-WEIGHT_SCALES = (2, 5, 20, 100, 1000, 1000)
+EXAMPLES_TRIED = 8
+WEIGHT_SCALES = (2, 10, 100, 1000)
 KINDS_OF_LOSSES: dict[Any, Kind] = {
     losses.sparse_categorical_crossentropy: "classes",
     losses.categorical_crossentropy: "one-hot",
@@ -39,6 +40,14 @@ class Range:
     high: float
     sums_to_one: bool
 
+    @classmethod
+    def of(cls, output: tf.Tensor) -> "Range":
+        """What has overflowed does not count."""
+        values = tf.cast(output, tf.float32).numpy()
+        finite, sums = values[np.isfinite(values)], np.atleast_1d(values.sum(-1, np.float64))
+        sums_to_one = values.ndim > 1 and np.allclose(sums[np.isfinite(sums)], 1, atol=0.02)
+        return cls(values.shape[1:], float(finite.min(initial=np.inf)), float(finite.max(initial=-np.inf)), sums_to_one)
+
     @property
     def is_probability(self) -> bool:
         """Probabilities stay within 0 and 1 however large the weights are, and logits do not."""
@@ -52,21 +61,21 @@ class Range:
 def ranges(model: keras.Model, x: Any) -> list[Range]:
     """One for each output. The model's weights are spoilt by this."""
     random, starts = np.random.default_rng(0), [weight.numpy() for weight in model.trainable_weights]
-    draws = [keras.tree.flatten(model(x))]
+    x = tf.nest.map_structure(lambda part: part[:EXAMPLES_TRIED], x)
+    draws = [[Range.of(output) for output in keras.tree.flatten(model(x))]]
     for scale in WEIGHT_SCALES:
         for weight, start in zip(model.trainable_weights, starts, strict=True):
             spread = np.std(start) or 1
             weight.assign(scale * spread * random.standard_normal(start.shape, np.float32))
-        draws.append(keras.tree.flatten(model(x)))
-    found = []
-    for outputs in zip(*draws, strict=True):
-        values = np.concatenate(
-            [tf.cast(output, tf.float64).numpy().reshape(-1, *output.shape[1:]) for output in outputs]
-        )
-        finite, sums = values[np.isfinite(values)], values.sum(-1)
-        sums_to_one = values.ndim > 1 and np.allclose(sums[np.isfinite(sums)], 1, atol=0.02)
-        found.append(Range(values.shape[1:], finite.min(initial=np.inf), finite.max(initial=-np.inf), sums_to_one))
-    return found
+        draws.append([Range.of(output) for output in keras.tree.flatten(model(x))])
+        # With the last kernel and bias negated, a linear output is sure to show its other sign.
+        for weight in model.trainable_weights[-2:]:
+            weight.assign(-weight)
+        draws.append([Range.of(output) for output in keras.tree.flatten(model(x))])
+    return [
+        Range(each[0].shape, min(r.low for r in each), max(r.high for r in each), all(r.sums_to_one for r in each))
+        for each in zip(*draws, strict=True)
+    ]
 
 
 @dataclass(frozen=True)

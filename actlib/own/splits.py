@@ -72,7 +72,9 @@ class Examples:
 
     @property
     def _labels(self) -> np.ndarray:
-        return np.unique(leaves(self.arrays.y)[0], axis=0, return_inverse=True)[1].ravel()
+        y = leaves(self.arrays.y)[0]
+        sortable = y if y[0].size <= 100 else example_digests(Arrays((), y))  # Sorting whole images would take long.
+        return np.unique(sortable, axis=0, return_inverse=True)[1].ravel()
 
 
 def split(train: Examples, eva: Examples | None, test: Examples | None) -> dict[str, Examples]:

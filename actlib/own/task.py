@@ -26,7 +26,7 @@ from actlib.training.supervised import Supervised
 from .data import OwnData
 from .decisions import Decisions
 from .models import Recipe
-from .outputs import ranges
+from .outputs import EXAMPLES_TRIED, ranges
 from .streams import Stream
 
 
@@ -97,7 +97,7 @@ class OwnTask:
         return model
 
     def _check_outputs(self, row: Row, model: keras.Model) -> None:
-        found = ranges(model, self._problem.probe_batch[0])
+        found = ranges(model, self._problem.eva_batch(EXAMPLES_TRIED)[0])
         for span, output in zip(found, self.decisions.objective.outputs, strict=False):
             if output.kind != "values" and span.is_probability != output.range.is_probability:
                 raise UserError(
@@ -130,7 +130,7 @@ def _steps_fingerprint(program: Program) -> str:
     if model.run_eagerly:
         return UNKNOWN
     test_step = traced(
-        model, lambda batch: scalars(model.test_step(batch)), [batch_signature(program.problem.probe_batch)]
+        model, lambda batch: scalars(model.test_step(batch)), [batch_signature(program.problem.eva_batch(2))]
     )
     steps = [step.get_concrete_function() for step in (program.steps.plain, test_step)]
     # The values of the others count: the learning rate is one.

@@ -18,6 +18,9 @@ from .learner import Scores
 from .rate import Rate
 from .steps import Steps, has_own, traced
 
+BYTES_AT_ONCE = 256 << 20
+MOST_AT_ONCE = 8192
+
 
 class Scoring(Protocol):
     def evaluate(self) -> dict[str, float]:
@@ -47,10 +50,8 @@ class Problem:
     def recorded(self, name: str, value: Any) -> Any:
         return np.round(100 * np.asarray(value, float), 4).tolist() if name in self.percent else value
 
-    @cached_property
-    def probe_batch(self) -> Batch:
-        """The examples of eva on which the activations are looked into."""
-        size = min(max(len(self.splits["train"]) // 100, 32), 512)
+    def eva_batch(self, size: int) -> Batch:
+        """Always the same random examples."""
         return tf.nest.map_structure(tf.constant, next(self.splits["eva"].batches(size, (0, 0))))
 
     @cached_property
@@ -95,7 +96,7 @@ class Program:
         self.model, self.problem, self._is_repeatable = model, problem, is_repeatable
         train = problem.splits["train"]
         if has_own(model, "train_step") or has_own(model, "test_step"):  # Those may never build the metrics.
-            x, y, weights = keras.utils.unpack_x_y_sample_weight(problem.probe_batch)
+            x, y, weights = keras.utils.unpack_x_y_sample_weight(problem.eva_batch(2))
             internals.compiled_metrics(model, y, model(x), weights)
         self.rate = Rate(model.optimizer, problem.epochs * train.steps(problem.batch_size))
         self.steps = Steps(model, train, problem.signature, problem.batch_size)
@@ -114,6 +115,25 @@ class Program:
     def forward(self) -> Any:
         """The concrete function of a training batch's loss, unless the model runs eagerly."""
         return _forward(self.model, self.problem.first_batch)
+
+    @cached_property
+    def examples_at_once(self) -> int:
+        """How many examples' tensors fit into BYTES_AT_ONCE, but no fewer than in a training batch."""
+        count = len(tf.nest.flatten(self.problem.first_batch)[0])
+        if self.forward is None:
+            return count
+        operations = [
+            operation for operation in self.forward.graph.get_operations() if operation.type != "ReadVariableOp"
+        ]
+        shapes = [tensor.shape for operation in operations for tensor in operation.outputs]
+        values = sum(shape.num_elements() or 0 for shape in shapes if shape.rank and shape[0] and shape[0] % count == 0)
+        return max(count, min(BYTES_AT_ONCE * count // max(4 * values, 1), MOST_AT_ONCE))
+
+    @cached_property
+    def probe_batch(self) -> Batch:
+        """The examples of eva on which the activations are looked into."""
+        size = min(max(len(self.problem.splits["train"]) // 100, 32), 512, self.examples_at_once)
+        return self.problem.eva_batch(size)
 
     @cached_property
     def forward_fingerprint(self) -> str | None:

@@ -18,9 +18,6 @@ from .learner import CONSTANT_GUESS, Scores
 from .program import Program, batch_signature
 from .steps import Logs, has_own, scalars, traced
 
-BYTES_AT_ONCE = 256 << 20
-MOST_AT_ONCE = 8192
-
 
 class KerasScoring:
     """A `Scoring` of splits that are `Arrays`.
@@ -74,19 +71,13 @@ class KerasScoring:
     @cached_property
     def _batch_size(self) -> int:
         """As large as memory allows, unless the loss depends on it: then that of training, as under `fit`."""
-        usual, forward = self.program.problem.batch_size, self.program.forward
+        usual = self.program.problem.batch_size
         pair = self.splits["eva"][: 2 * usual]
         try:
             apart, together = (self._model_pass(pair, size).values.get("loss", 0) for size in (usual, 2 * usual))
         except tf.errors.InvalidArgumentError:
             return usual
-        if forward is None or not _close(apart, together):
-            return usual
-        count = len(tf.nest.flatten(self.program.problem.first_batch)[0])
-        tensors = [tensor for operation in forward.graph.get_operations() for tensor in operation.outputs]
-        batched = [t for t in tensors if t.shape.rank and t.shape[0] and t.shape[0] % count == 0]
-        each = sum(4 * (t.shape.num_elements() or 0) for t in batched if t.op.type != "ReadVariableOp") / count
-        return max(usual, min(int(BYTES_AT_ONCE / max(each, 1)), MOST_AT_ONCE))
+        return self.program.examples_at_once if _close(apart, together) else usual
 
 
 @dataclass(frozen=True)

@@ -106,7 +106,7 @@ class Supervised(Learner):
         self.callbacks.on_train_end()
 
     def probe(self) -> dict[str, Reading]:
-        return {} if self.model.run_eagerly else self.program.probe(*self.problem.probe_batch)
+        return {} if self.model.run_eagerly else self.program.probe(*self.program.probe_batch)
 
     def finish(self, folder: Path) -> Scores:
         with internals.uncompiled(self.model):
