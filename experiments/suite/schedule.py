@@ -8,7 +8,7 @@ WARM_UP = 0.05
 
 
 def annealed_adam(rate: float, examples: int, batch_size: int, epochs: int) -> keras.Optimizer:
-    """Adam whose rate rises to `rate`, then falls to 0 along a cosine, so that every run has settled when it ends."""
+    """Adam whose rate rises to `rate`, then falls to 0 along a cosine, so that no run ends on a noisy step."""
     steps = epochs * math.ceil(examples / batch_size)
     rising = math.ceil(WARM_UP * steps)
     return keras.optimizers.Adam(
