@@ -116,10 +116,8 @@ def compare(
     given = {"loss": loss, "metric": metric, "optimizer": optimizer}
     first = min(rows, key=lambda row: skip_gated and maker(row.activation_name).gated)
     task = own_task(build, examples, first, settings, given, higher_is_better, class_weight, callbacks, str(name))
-    say(
-        "; ".join(f"{key.replace('_', ' ').capitalize()}: {text}" for key, text in task.decisions.described.items())
-        + "."
-    )
+    decided = (f"{key.replace('_', ' ').capitalize()}: {text}." for key, text in task.decisions.described.items())
+    say(" ".join(decided))
 
     score = task.decisions.score
     others = [f"test_{key}" for key in task.decisions.directions if key != score]

@@ -11,16 +11,18 @@ SELECTING = ("SkipDataset", "TakeDataset", "ShardDataset")
 
 
 def graph_of(dataset: tf.data.Dataset) -> GraphDef | None:
-    """None if it is too large to be one, or holds something that a graph cannot, such as a layer's variable."""
+    """None if it is too large to be one, or holds something that a graph cannot."""
     try:
         variant = tf.data.experimental.to_variant(dataset)
         serialised = tf.raw_ops.DatasetToGraphV2(input_dataset=variant, external_state_policy=1)  # 1: ignore.
     except tf.errors.OpError:
         return None
     graph = GraphDef.FromString(serialised.numpy())
-    resource = tf.resource.as_datatype_enum
-    holds_resource = any(node.op == "Const" and node.attr["dtype"].type == resource for node in graph.node)
-    return None if holds_resource or not graph.node else graph
+    # A shuffle or a cache names its state in this process. Under a name that nothing has, a copy makes its own.
+    for node in graph.node:
+        for handle in node.attr["value"].tensor.resource_handle_val if node.op == "Const" else ():
+            handle.name = "unshared"
+    return graph
 
 
 def seeded(graph: GraphDef, seed: int) -> GraphDef:
@@ -35,11 +37,25 @@ def seeded(graph: GraphDef, seed: int) -> GraphDef:
         if _is_shuffle(node) and _reshuffles(node):
             for name in node.input[2:4]:
                 by_name[name].attr["value"].tensor.CopyFrom(tf.make_tensor_proto(seed + 1, tf.int64))
-    for function in copy.library.function:
-        for place, node in enumerate(function.node_def):
-            if "seed2" in node.attr:  # Operations that were given one seed, to flip an image and its mask, stay alike.
-                node.attr["seed"].i, node.attr["seed2"].i = seed + 1, node.attr["seed2"].i or place + 1
+    # Operations and layers that were given one seed, to flip an image and its mask, stay alike.
+    ranks: dict[Any, int] = {}
+    for node in (node for function in copy.library.function for node in function.node_def if "seed2" in node.attr):
+        rank = ranks.setdefault(node.attr["seed2"].i or object(), len(ranks))
+        node.attr["seed"].i, node.attr["seed2"].i = seed + 1, rank + 1
+    for constant in _generator_states(copy):
+        rank = ranks.setdefault(tf.make_ndarray(constant)[0], len(ranks))
+        constant.CopyFrom(tf.make_tensor_proto([1000 * (seed + 1) + rank, 0], tf.int64))
     return copy
+
+
+def _generator_states(graph: GraphDef) -> list[Any]:
+    """The starting values of the variables in which Keras's random layers keep a seed and a count."""
+    inner = {node.op for function in graph.library.function for node in function.node_def}
+    if "AssignVariableOp" not in inner or not any(op.startswith("StatelessRandom") for op in inner):
+        return []
+    by_name = {node.name: node for node in graph.node}
+    values = [by_name[node.input[1]].attr["value"].tensor for node in graph.node if node.op == "AssignVariableOp"]
+    return [v for v in values if v.dtype == tf.int64.as_datatype_enum and [d.size for d in v.tensor_shape.dim] == [2]]
 
 
 def rebuilt(graph: GraphDef, spec: Any) -> tf.data.Dataset:

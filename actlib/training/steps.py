@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
+from itertools import islice
 from typing import Any
 
 import keras
@@ -18,7 +19,6 @@ SECONDS_A_CALL = 0.25  # Progress and divergence are seen between calls. Their l
 MOST_RESIDENT_BYTES = 2 * hardware.GIB
 # On a CPU, TensorFlow's kernels for these are several times as fast as XLA's.
 SLOW_IN_XLA = ("Conv", "Depthwise", "MaxPool", "AvgPool", "Resize", "FusedBatchNorm", "FFT", "RFFT")
-PRODUCTS = ("MatMul", "BatchMatMul", "Einsum")
 
 Logs = dict[str, tf.Tensor]
 
@@ -29,8 +29,15 @@ def traced(model: keras.Model, function: Callable[..., Any], signature: Any = No
 
 
 def scalars(logs: Any) -> Logs:
-    """A metric with a value for each class counts by its mean."""
-    return {key: tf.reduce_mean(tf.cast(value, tf.float32)) for key, value in logs.items()}
+    """As in `fit`, logs may be nested. A metric with a value for each class counts by its mean."""
+    flat: Logs = {}
+    for key, value in logs.items():
+        flat |= scalars(value) if isinstance(value, dict) else {key: tf.reduce_mean(tf.cast(value, tf.float32))}
+    return flat
+
+
+def has_own(model: keras.Model, method: str) -> bool:
+    return getattr(type(model), method) is not getattr(keras.Model, method)
 
 
 class Steps:
@@ -43,7 +50,8 @@ class Steps:
         """What the last step returned."""
         self.is_resident = isinstance(feed, Arrays) and sum(a.nbytes for a in leaves(feed.parts)) <= MOST_RESIDENT_BYTES
         self._feed, self._per_call = feed, 1
-        self._from_arrays = traced(model, self._array_loop)
+        self.many = traced(model, self._array_loop)
+        self._results = traced(model, lambda: scalars(model.get_metrics_result()))
         self._from_iterator = traced(model, self._iterator_loop)
 
     @cached_property
@@ -62,90 +70,80 @@ class Steps:
             return False
         if any(None in spec.shape[1:] for spec in tf.nest.flatten(self.signature)):
             return False  # It would compile anew for every length.
-        if tf.config.get_visible_devices("GPU"):
+        if devices.has_gpu():
             return True
-        return not any(
-            node.op.startswith(SLOW_IN_XLA)
-            or (node.op.startswith(PRODUCTS) and tf.DType(node.attr["T"].type).size == 2)
-            for node in graphs.nodes(self.graph)
-        )
+        return not any(node.op.startswith(SLOW_IN_XLA) for node in graphs.nodes(self.graph))
 
     def compile(self, batch: Batch) -> None:
         """Compile now, so that no epoch's time includes it. This takes a step: the caller restores the variables."""
         if self.suits_xla():
-            plain_loop = self._from_arrays
+            plain_loop = self.many
             try:
                 # On a CPU, an epoch's last batch is worth a second compilation only for dropout and its kin. XLA draws
                 # other masks from a seed, and a run is to be that of `fit` with `jit_compile` either on or off.
                 draws = any(node.op.startswith("StatelessRandom") for node in graphs.nodes(self.graph))
-                if draws or not self.is_resident or tf.config.get_visible_devices("GPU"):
+                if draws or not self.is_resident or devices.has_gpu():
                     self.one = traced(self.model, self._step, [self.signature], xla=True)
-                self._from_arrays = traced(self.model, self._array_loop, xla=True)
+                self.many = traced(self.model, self._array_loop, xla=True)
                 return self._warm_up(batch)
             except tf.errors.OpError:  # It has an operation that XLA lacks.
-                self.one, self._from_arrays = self.plain, plain_loop
+                self.one, self.many = self.plain, plain_loop
         return self._warm_up(batch)
 
     def _warm_up(self, batch: Batch) -> None:
-        self.one(batch)
-        if self.is_resident and isinstance(self._feed, Arrays) and len(self._feed) > self.batch_size:
-            self._from_arrays(self._resident, self._batches(np.arange(len(self._feed)))[0], *tf.constant([0, 0]))
+        full, last = self._batches(np.arange(len(self._feed)))
+        if not self.is_resident or len(last):
+            self.one(batch)
+        if self.is_resident and len(full):
+            self.many(self.resident, full, *tf.constant([0, 0]))
 
     def epoch(self, feed: Feed, turn: Turn) -> Iterator[tuple[int, float]]:
         """Train on every batch. Now and then it yields the number of steps so far and the loss."""
-        if self.model.run_eagerly:
-            return self._paced(partial(self._some_batches, feed.batches(self.batch_size, turn)))
-        if self.is_resident and isinstance(feed, Arrays):
-            return self._epoch_of_arrays(feed.order(turn))
+        if self.is_resident and isinstance(feed, Arrays) and not self.model.run_eagerly:
+            return self._epoch_of_arrays(feed, turn)
         batches = feed.batches(self.batch_size, turn)
-        take = self._some_of_iterator if isinstance(batches, tf.data.Iterator) else self._some_batches
-        return self._paced(partial(take, batches))
+        is_traceable = isinstance(batches, tf.data.Iterator) and not self.model.run_eagerly
+        take = partial(self._take_in_graph if is_traceable else self._take_in_python, batches)
+        return self._paced(take, feed.steps(self.batch_size))
 
-    def _epoch_of_arrays(self, order: np.ndarray) -> Iterator[tuple[int, float]]:
-        full, last = self._batches(order)
+    def _epoch_of_arrays(self, feed: Arrays, turn: Turn) -> Iterator[tuple[int, float]]:
+        full, last = self._batches(feed.order(turn))
 
-        def take(done: int, most: int) -> tuple[int, float]:
-            stop = min(done + most, len(full))
-            loss = self._from_arrays(self._resident, full, tf.constant(done), tf.constant(stop)) if stop > done else 0
-            return stop - done, float(loss)
+        def take(start: int, stop: int) -> tf.Tensor:
+            return self.many(self.resident, full, tf.constant(start), tf.constant(stop))
 
-        yield from self._paced(take)
-        assert isinstance(self._feed, Arrays)
-        self.logs = self.one(self._feed[last].parts)
-        yield len(full) + 1, float(self.logs.get("loss", 0))
+        yield from self._paced(take, len(full))
+        self.logs = self.one(feed[last].parts) if len(last) else self._results()
+        yield feed.steps(self.batch_size), float(self.logs.get("loss", 0))
 
-    def _paced(self, take: Callable[[int, int], tuple[int, float]]) -> Iterator[tuple[int, float]]:
-        """Calls `take(steps so far, most steps to take)` until it takes fewer."""
-        done = 0
-        while True:
-            began, most = time.perf_counter(), self._per_call
-            count, loss = take(done, most)
-            if count:
-                done += count
-                fit = int(count * SECONDS_A_CALL / max(time.perf_counter() - began, 1e-6))
-                self._per_call = max(1, min(fit, 16 * most, 1 << 20))
-                yield done, loss
-            if count < most:
-                return
+    def _paced(self, take: Callable[[int, int], Any], steps: int) -> Iterator[tuple[int, float]]:
+        """Goes through the steps by calls of `take(start, stop)`, which returns the loss."""
+        start = 0
+        while start < steps:
+            began, stop = time.perf_counter(), min(start + self._per_call, steps)
+            loss = float(take(start, stop))  # The one place that waits for the device.
+            fit = int((stop - start) * SECONDS_A_CALL / max(time.perf_counter() - began, 1e-6))
+            self._per_call, start = max(1, min(fit, 16 * self._per_call)), stop
+            yield stop, loss
 
-    def _some_batches(self, batches: Iterator[Batch], done: int, most: int) -> tuple[int, float]:
-        count = 0
-        for count, batch in zip(range(1, most + 1), batches, strict=False):  # noqa: B007
+    def _take_in_python(self, batches: Iterator[Batch], start: int, stop: int) -> Any:
+        for batch in islice(batches, stop - start):
             self.logs = self.one(tf.nest.map_structure(tf.convert_to_tensor, batch))
-        return count, float(self.logs.get("loss", 0))  # The one place that waits for the device.
+        return self.logs.get("loss", 0)
 
-    def _some_of_iterator(self, iterator: tf.data.Iterator, done: int, most: int) -> tuple[int, float]:
-        count, logs = self._from_iterator(iterator, tf.constant(most))
-        self.logs = logs if count else self.logs
-        return int(count), float(self.logs.get("loss", 0))
+    def _take_in_graph(self, iterator: tf.data.Iterator, start: int, stop: int) -> Any:
+        self.logs = self._from_iterator(iterator, tf.constant(stop - start))
+        return self.logs.get("loss", 0)
 
     def _batches(self, order: np.ndarray) -> tuple[tf.Tensor, np.ndarray]:
-        """The examples of each batch but the last, and those of the last, which may be fewer."""
-        cut = (len(order) - 1) // self.batch_size * self.batch_size
+        """The examples of each batch in the loop, and those of a last one: a short one, or one that is run alone for
+        the logs of a custom step. Keras's own returns the results of the model's metrics."""
+        needs_logs = has_own(self.model, "train_step") or has_own(self.model, "compute_metrics")
+        cut = (len(order) - needs_logs) // self.batch_size * self.batch_size
         return tf.constant(order[:cut].reshape(-1, self.batch_size)), order[cut:]
 
     @cached_property
-    def _resident(self) -> Batch:
+    def resident(self) -> Batch:
         """The training data, on the device."""
         assert isinstance(self._feed, Arrays)
         return tf.nest.map_structure(tf.identity, self._feed.parts)
@@ -161,14 +159,9 @@ class Steps:
 
         return tf.while_loop(lambda index, _: index < stop, step, (start, 0.0), parallel_iterations=1)[1]
 
-    def _iterator_loop(self, iterator: tf.data.Iterator, most: tf.Tensor) -> tuple[tf.Tensor, Logs]:
-        def step(count: tf.Tensor, goes_on: tf.Tensor, logs: Logs) -> tuple[tf.Tensor, tf.Tensor, Logs]:
-            batch = iterator.get_next_as_optional()
-            logs = tf.cond(batch.has_value(), lambda: self.one(batch.get_value()), lambda: logs)
-            return count + tf.cast(batch.has_value(), tf.int32), batch.has_value(), logs
+    def _iterator_loop(self, iterator: tf.data.Iterator, count: tf.Tensor) -> Logs:
+        def step(index: tf.Tensor, logs: Logs) -> tuple[tf.Tensor, Logs]:
+            return index + 1, self.one(iterator.get_next())
 
-        start = 0, True, dict.fromkeys(self.plain.get_concrete_function().structured_outputs, 0.0)
-        count, _, logs = tf.while_loop(
-            lambda count, goes_on, _: goes_on & (count < most), step, start, parallel_iterations=1
-        )
-        return count, logs
+        start = 0, dict.fromkeys(self.plain.get_concrete_function().structured_outputs, 0.0)
+        return tf.while_loop(lambda index, _: index < count, step, start, parallel_iterations=1)[1]
