@@ -135,7 +135,7 @@ class Output:
     def guess(self, y: np.ndarray) -> np.ndarray:
         """The constant that a model gives which knows the encoded `y`, and nothing of x."""
         if self.kind == "classes":
-            counts = np.bincount(y[y != self.ignored].astype(int), minlength=self.range.width)
+            counts = np.bincount(y[y != self.ignored].astype(int), minlength=self.range.width) + 1
             return self._on_own_scale(counts / counts.sum())
         return self._on_own_scale(self._shares(y).reshape(-1, self.range.width).mean(0, np.float64))
 
