@@ -114,6 +114,8 @@ class Activation(keras.layers.Layer):
                 )
             self._add_theta(np.repeat(self._start_of_each_channel[..., None], input_shape[axis], -1))
             self.input_spec = keras.InputSpec(axes={axis: input_shape[axis]})
+        if type(self).build is Activation.build:  # A subclass's build may yet call `learn`.
+            _check_value_arguments(self)
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
         if isinstance(x, tf.RaggedTensor):
@@ -150,6 +152,17 @@ def _argument_names(init: Callable[..., None]) -> tuple[str, ...]:
     arguments = inspect.signature(init).parameters.values()
     named = [each.name for each in arguments if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)]
     return tuple(name for name in named[1:] if name not in KERAS_OPTIONS)
+
+
+def _check_value_arguments(layer: Activation) -> None:
+    arguments = ["x"] if layer.theta is None else ["x", "theta"]
+    try:
+        inspect.signature(layer.value).bind(*arguments)
+    except TypeError:
+        raise UserError(
+            f"{type(layer).__name__} must define value(self, {', '.join(arguments)}). "
+            "It takes theta if, and only if, __init__ calls self.learn."
+        ) from None
 
 
 def stray_variable(name: str) -> UserError:

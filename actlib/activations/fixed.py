@@ -193,7 +193,7 @@ class Sigmoid(Activation):
 
     def derivative(self, x: tf.Tensor) -> tf.Tensor:
         # Not s * (1 - s), which rounds to 0 in the positive tail.
-        value = self.value(x)
+        value = Sigmoid.value(self, x)
         return (self._odds_against(x) * value) * value
 
     def _odds_against(self, x: tf.Tensor) -> tf.Tensor:
@@ -233,7 +233,7 @@ class LeakyReLU(Activation):
 
     def value(self, x: tf.Tensor) -> tf.Tensor:
         # Not maximum(x, slope * x), which is wrong for a slope above 1.
-        return x * self.derivative(x)
+        return x * LeakyReLU.derivative(self, x)  # A subclass's derivative may be derived from this value.
 
     def derivative(self, x: tf.Tensor) -> tf.Tensor:
         return tf.where(x > 0, tf.ones_like(x), tf.constant(self.slope, x.dtype))

@@ -41,7 +41,7 @@ class PReLU(Activation):
         self.learn(self.slope, per_channel, axis)
 
     def value(self, x: tf.Tensor, theta: tf.Tensor) -> tf.Tensor:
-        return x * self.derivative(x, theta)
+        return x * PReLU.derivative(self, x, theta)  # A subclass's derivative may be derived from this value.
 
     def derivative(self, x: tf.Tensor, theta: tf.Tensor) -> tf.Tensor:
         return tf.where(x > 0, tf.ones_like(x), theta)

@@ -62,7 +62,12 @@ class Maker:
             theta = [] if layer.theta is None else [tf.convert_to_tensor(layer.theta)]
             y = layer.value(tf.constant(z[:, None]), *theta).numpy()[:, 0]
         with np.errstate(all="ignore"):
-            moment = np.average(y**2, weights=np.exp(-(z**2) / 2))
+            density = np.exp(-(z**2) / 2)
+            terms = y**2 * density / density.sum()
+        moment = terms.sum()
+        # Any sum on a grid is finite. That of an infinite integral has not died away at the ends, or sits at a pole.
+        if max(terms[0], terms[-1]) > 1e-6 * moment or terms.max() > 0.1 * moment:
+            moment = math.inf
         if not 0 < moment < math.inf:
             raise UserError(f"No starting weights suit {self.name}: its mean square on normal inputs is {moment:g}.")
         return keras.initializers.VarianceScaling(float(f"{1 / moment:.6g}"), "fan_in", "truncated_normal", seed)

@@ -36,6 +36,12 @@ def to_keras(model: keras.Model) -> keras.Model:
                 f"Only actlib can load the layer {layer.name}, and Keras has none like it. If it is a block of yours "
                 f"that swap changed, give it its activation as an argument that its get_config returns. {OTHERWISE}"
             )
+        for ours in (Activation, FeedForward):
+            if isinstance(layer, ours) and (type(layer).call, type(layer).__call__) != (ours.call, ours.__call__):
+                raise UserError(
+                    f"The layer {layer.name} is a subclass of actlib's {ours.__name__} with a call of its own, which "
+                    f"to_keras cannot copy. Put an activation's whole formula into its value method. {OTHERWISE}"
+                )
     stock = _Converter().graph(model)
     # So far it shares its untouched layers with the original. Only Keras's own files hold all of a layer's state.
     with TemporaryDirectory() as folder, _classes_known(stock):

@@ -14,7 +14,7 @@ from actlib.training.sites import ELEMENTWISE_LAYERS, is_recurrent, sites_among
 from actlib.training.slots import is_stock
 from actlib.training.tracing import MIXING, RECURRENT, Trace
 
-from .roles import ARITHMETIC, OUTPUT, Roles
+from .roles import ARITHMETIC, OUTPUT, PIECE, Roles
 
 UNBUILT = "not built, and no inputs= given"
 REASONS = {Behaviour.MIXING: MIXING, Behaviour.ARITHMETIC: ARITHMETIC}
@@ -110,6 +110,10 @@ def _reasons_by_order(trace: Trace) -> dict[str, str | None]:
                 reasons[site.name] = (
                     None if site.declared and behaviour is Behaviour.ARITHMETIC else REASONS.get(behaviour)
                 )
+                last = trace.parts[index - 1].name
+                follows_a_curve = not site.slot and reasons.get(last, MIXING) in (None, PIECE, ARITHMETIC)
+                if follows_a_curve and behaviour is not Behaviour.MIXING:
+                    reasons |= {name: reasons[name] or PIECE for name in (last, site.name)}
     return reasons
 
 

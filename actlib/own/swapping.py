@@ -164,8 +164,10 @@ def _warn_if_saving_broke(model: keras.Model, copy: keras.Model) -> None:
 
 def _config_error(block: keras.Layer) -> str | None:
     classes = [getattr(part.operation, "block_class", type(part.operation)) for part in parts(block)]
+    # By registered name, since a user's class may be called as one of ours is.
+    known = {keras.saving.get_registered_name(kind): kind for kind in classes}
     try:
-        with keras.saving.custom_object_scope({kind.__name__: kind for kind in classes}), warnings.catch_warnings():
+        with keras.saving.custom_object_scope(known), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             keras.saving.deserialize_keras_object(_unbuilt_config(block), safe_mode=False)
     except Exception as error:  # It runs the user's own `get_config` and `__init__`.

@@ -18,7 +18,7 @@ class Behaviour(Enum):
     MIXING = auto()
     """Its outputs depend on other elements than their own, as softmax's do."""
     ARITHMETIC = auto()
-    """Element-wise and curved, but even, falling, periodic, stepped or explosive: abs, sin, round, exp."""
+    """Element-wise and curved, but even, falling, periodic, stepped or explosive: abs, sin, round, exp, a cube."""
     USUAL = auto()
     """Shaped like a rectifier or a sigmoid."""
     SWITCH = auto()
@@ -56,14 +56,15 @@ def _shape_of(curves: np.ndarray) -> Behaviour:
     chords = np.linspace(near[0], near[-1], len(near))
     if (np.abs(near - chords) <= TOLERANCE * np.abs(near).max(0)).all():
         return Behaviour.NONE
-    if not (np.abs(curves) < 1e7).all():  # A cubic stays below this.
+    if not (np.abs(curves) < 1e7).all():  # A rectifier's cube stays below this.
         return Behaviour.ARITHMETIC
     curve = curves.mean(1)
     slack = TOLERANCE * np.ptp(curve[2:-2])
     rises = curve[-1] - curve[0] > 0.25 * np.ptp(curve)
     stepped = np.allclose(curve, np.round(curve))
     waves = np.count_nonzero(np.diff(curve[2:-2]) < -slack) > len(near) // 3
-    if not rises or stepped or waves:
+    plunges = curve[1] - curve[0] > 2 * abs(curve[2] - curve[1]) + slack  # Faster than any straight line.
+    if not rises or stepped or waves or plunges:
         return Behaviour.ARITHMETIC
     is_bounded = abs(curve[-1] - curve[-2]) <= slack and abs(curve[0] - curve[1]) <= slack
     return Behaviour.SWITCH if is_bounded and curve.min() >= -slack else Behaviour.USUAL

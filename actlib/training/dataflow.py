@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 CURVES = {"Relu", "Relu6", "LeakyRelu", "Elu", "Selu", "Softplus", "Softsign", "Sigmoid", "Tanh", "Erf", "Erfc", "Sin"}
@@ -12,6 +13,20 @@ CHOICES = {"Maximum", "Select", "SelectV2"}
 ARITHMETIC = {"AddV2", "Sub", "Mul", "RealDiv", "Neg", "Pow", "Square", "Exp", "Expm1", "Log1p", "Abs", "Minimum"}
 ELEMENTWISE = CURVES | CHOICES | ARITHMETIC
 ELEMENTWISE |= {"Identity", "IdentityN", "Cast", "Greater", "GreaterEqual", "Less", "LessEqual"}
+POINTWISE = ELEMENTWISE | {
+    "AddN",
+    "DivNoNan",
+    "Reciprocal",
+    "Sqrt",
+    "Rsqrt",
+    "Log",
+    "Cos",
+    "Sinh",
+    "Cosh",
+    "Atan",
+    "Sign",
+}
+"""With those that do not by themselves make a formula an activation."""
 MATRIX_PRODUCTS = {"MatMul", "BatchMatMulV2", "BatchMatMulV3", "Einsum"}
 AFFINE = {"AddV2", "Sub", "BiasAdd", "Conv2D", "DepthwiseConv2dNative", *MATRIX_PRODUCTS}
 SHAPE_READERS = {"Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike"}
@@ -47,6 +62,10 @@ class Dataflow:
         """Whether it reads a weight that was made to be trained, even if its layer is frozen now."""
         return any(tensor.name in self._weights for tensor in op.inputs)
 
+    def is_pointwise(self, op: tf.Operation) -> bool:
+        """A formula may have a learnt factor, but a bias ends it."""
+        return op.type in POINTWISE and not (op.type in AFFINE and self.learns(op))
+
     def formulas(self, ops: Iterable[tf.Operation]) -> list[Formula]:
         """The activations among `ops`: each is a run of element-wise operations on one tensor, with a curve in it."""
         roots: dict[str, tf.Tensor] = {}
@@ -81,6 +100,16 @@ def may_be_activation(x: tf.Tensor, y: tf.Tensor) -> bool:
             if len(others) == 1 and nearest_weight(others[0]):
                 return False
     return True
+
+
+def guarded_operand(op: tf.Operation) -> tf.Tensor | None:
+    """The input that must not be 0, or not be negative: a divisor, or that of a root or a logarithm."""
+    if op.type in ("RealDiv", "DivNoNan"):
+        return op.inputs[1]
+    if op.type == "Pow":
+        exponent = tf.get_static_value(op.inputs[1])
+        return None if exponent is not None and np.all((exponent >= 0) & (exponent % 1 == 0)) else op.inputs[0]
+    return op.inputs[0] if op.type in ("Reciprocal", "Sqrt", "Rsqrt", "Log", "Log1p") else None
 
 
 def nearest_weight(tensor: tf.Tensor) -> str | None:

@@ -223,8 +223,9 @@ class Trace:
         if call and call.inputs and getattr(call.part.operation, "supports_masking", False):
             masks.append(internals.mask_of(call.inputs[0]))
         for mask in masks:
-            fits = tf.is_symbolic_tensor(mask) and mask.graph is x.graph and mask.shape.rank < x.shape.rank
-            if fits and mask.shape.is_compatible_with(x.shape[: mask.shape.rank]):
+            if mask is None or not tf.is_symbolic_tensor(mask) or mask.graph is not x.graph:
+                continue
+            if mask.shape.rank < x.shape.rank and mask.shape.is_compatible_with(x.shape[: mask.shape.rank]):
                 return mask
         return None
 

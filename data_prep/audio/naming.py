@@ -19,6 +19,7 @@ FOLD = re.compile(r"(?:cv|k)?(?:fold|split)(\d+)")
 ESC = re.compile(r"(?P<fold>[1-5])-(?P<recording>\d+)-[A-Z](-\d+)?")
 DCASE = re.compile(r"[a-z_]+-(?P<recording>[a-z]+-\d+)-\d+(-\d+)?-([abc]|s\d+)")
 TUT_2016 = re.compile(r"(?P<recording>[ab]\d{3})_\d+_\d+")
+SPEECH_COMMANDS = re.compile(r"(?P<recording>[0-9a-f]{8})_nohash_\d+")  # After the speaker.
 URBAN_SOUND = re.compile(r"(?P<recording>\d+)-(?P<class>\d)-\d+-\d+")
 
 
@@ -49,6 +50,7 @@ def with_published_names(clips: list[Clip]) -> list[Clip]:
     named = []
     for clip, stem, esc_match, urban_match in zip(clips, stems, esc, urban, strict=True):
         match = esc_match or DCASE.fullmatch(stem) or TUT_2016.fullmatch(stem) or (urban_match if is_urban else None)
+        match = match or (None if clip.split else SPEECH_COMMANDS.fullmatch(stem))
         if match:
             clip = replace(clip, group=clip.group or match["recording"], fold=match["fold"] if has_folds else clip.fold)
         named.append(clip)

@@ -62,7 +62,7 @@ def prepare(
         is_papers = is_dcase and manifest["settings"] == asdict(FrontEnd(rate=48000))
         is_papers &= sum(manifest["patches"].values()) == 14 * len(kept)
         parted = sorted({clip.name for clip in listed} - {clip.name for clip in clips})
-        all_notes = [*notes, *_notes(clips, list(manifest["skipped"]), parted)]
+        all_notes = [*notes, *_notes(clips, list(manifest["skipped"]), parted), *_label_notes(clips, surveyed.copies)]
         return {"name": name, "is_papers": is_papers, "notes": all_notes, "parted": parted, **manifest}
 
     listing = [(clip.name, clip.label, clip.split, clip.group, clip.fold) for clip in listed]
@@ -81,6 +81,12 @@ def _notes(clips: list[Clip], unreadable: list[str], parted: list[str]) -> Itera
             f"Clips left out because their recording is also in a held-out fold: {len(parted):,} "
             f"({first_few(parted, 3)})."
         )
+
+
+def _label_notes(clips: list[Clip], copies: list[list[str]]) -> Iterator[str]:
+    labels = {clip.name: clip.label for clip in clips}
+    if mixed := [" = ".join(names) for names in copies if len({labels[name] for name in names if name in labels}) > 1]:
+        yield f"Sounds that stand under more than one label: {len(mixed):,} ({first_few(mixed, 3)})."
 
 
 def clip_counts(manifest: Manifest) -> dict[str, tuple[int, int]]:

@@ -11,6 +11,7 @@ from .clip import Clip
 from .folders import AUDIO_SUFFIXES, find_files, has_classes, read_folders
 from .lists import read_dcase, read_list
 from .naming import with_published_names
+from .split_lists import with_listed_splits
 
 # What marks a published set, in its own folder.
 DCASE = "evaluation_setup"
@@ -43,7 +44,7 @@ def _read(source: Path) -> list[Clip]:
     if not has_classes(files) and len(tables := list(source.glob("[!.]*.[ct]sv"))) == 1:
         say(f"Taking the labels from {tables[0]}.")
         return read_list(tables[0])
-    return read_folders(source, files)
+    return with_listed_splits(source, read_folders(source, files))
 
 
 def _distinct(clips: list[Clip]) -> list[Clip]:

@@ -190,3 +190,29 @@ class Triple(actlib.Activation):
     line = actlib.get("line(shift=1)")
     np.testing.assert_allclose([line(X), actlib.get("Triple")(X)], [2 * X + 1, 3 * X], 1e-6)
     assert line.channels == 3
+
+
+@pytest.mark.parametrize("parent", [actlib.PReLU, actlib.LeakyReLU])
+def test_a_subclass_can_build_on_a_leaky_value(parent):
+    class Doubled(parent):
+        def value(self, x, *theta):
+            return 2 * super().value(x, *theta)
+
+    np.testing.assert_allclose(value_and_slope(Doubled(0.25), [-2.0, 3.0]), [[-1, 6], [0.5, 2]])
+
+
+def test_theta_without_learn_is_explained():
+    class Unlearnt(actlib.Activation):
+        def value(self, x, theta):
+            return theta * x
+
+    for use in (lambda: Unlearnt()(X), lambda: actlib.register("unlearnt", Unlearnt)):
+        with pytest.raises(actlib.UserError, match=r"must define value\(self, x\)"):
+            use()
+
+
+@pytest.mark.parametrize("function", [lambda x: tf.exp(x * x), lambda x: tf.exp(x * x / 4), lambda x: 1 / x])
+def test_no_starting_weights_suit_an_infinite_mean_square(function):
+    actlib.register("wild", function)
+    with pytest.raises(actlib.UserError, match="mean square on normal inputs is inf"):
+        actlib.initializer("wild")

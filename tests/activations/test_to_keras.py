@@ -82,3 +82,13 @@ def test_a_swapped_block_is_refused_since_only_actlib_could_load_it():
     swapped = actlib.swap(keras.Sequential([keras.Input((2,)), Block(), layers.Dense(1)]), "elu")
     with pytest.raises(actlib.UserError, match="Only actlib can load"):
         actlib.to_keras(swapped)
+
+
+@pytest.mark.parametrize("place", [lambda layer: layer, lambda layer: layers.Dense(2, activation=layer)])
+def test_a_subclass_with_its_own_call_is_refused(place):
+    class Doubled(actlib.Tanh):
+        def call(self, x):
+            return 2 * super().call(x)
+
+    with pytest.raises(actlib.UserError, match=r"mine .* call of its own"):
+        actlib.to_keras(keras.Sequential([keras.Input((2,)), place(Doubled(name="mine"))]))

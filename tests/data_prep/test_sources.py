@@ -202,3 +202,30 @@ def test_no_chain_of_groups_and_copies_crosses_a_split(tmp_path_factory, pairs, 
         assert [name for name in homes if homes[name] == "test"] == [str(k) for k in range(48, 60)]
     else:
         assert len(homes) == 60
+
+
+SPOKEN = [f"{label}/0a{speaker}b400e_nohash_{take}.wav" for label, speaker, take in product("ab", range(5), range(4))]
+
+
+def test_lists_of_names_beside_the_classes_give_the_splits(tmp_path):
+    expected = {name: {"0": "test", "1": "eva"}.get(name[4], "train") for name in SPOKEN}
+    for title, split in (("testing_list.txt", "test"), ("validation_list.txt", "eva")):
+        table(tmp_path / title, ["moved_away/clip.wav", *(name for name in SPOKEN if expected[name] == split)])
+    assert {clip.name: clip.split for clip in split_clips(list_clips(touch(tmp_path, SPOKEN)))} == expected
+
+
+@pytest.mark.parametrize("lines", [["a/missing.wav"], ["filename,label", f"{SPOKEN[0]},a"], []])
+def test_a_list_of_a_split_that_is_not_plain_is_refused(tmp_path, lines):
+    table(tmp_path / "test.txt", lines)
+    with pytest.raises(UserError, match=r"test\.txt is named like a split"):
+        list_clips(touch(tmp_path, SPOKEN))
+
+
+def test_without_lists_a_speaker_stays_in_one_split(tmp_path):
+    assert len({(clip.path.name[:8], clip.split) for clip in split_clips(list_clips(touch(tmp_path, SPOKEN)))}) == 5
+
+
+def test_a_sound_under_two_labels_is_noted(cli, tmp_path):
+    for seed, (label, take) in enumerate(product("ab", range(6))):
+        save(tmp_path / "src" / label / f"{take}.wav", noise(500, seed if take else 0))
+    assert "more than one label: 1 (a/0.wav = b/0.wav)" in cli("prep", "audio", "src", "out", *SMALL).out

@@ -591,3 +591,88 @@ def test_swapping_there_and_back_gives_the_same_function(holders):
 def test_the_loader_is_registered_even_if_one_of_our_modules_is_first_to_import_keras(python):
     code = "import actlib.activations, keras; print(keras.saving.get_registered_object('actlib>Swapped').__name__)"
     assert python("-c", code).out == "Swapped\n"
+
+
+class Pieces(layers.Layer):
+    def __init__(self, **kwargs):
+        super().__init__(**kwargs)
+        self.dense, self.tanh, self.softplus = layers.Dense(4), layers.Activation("tanh"), tf.nn.softplus
+
+    def call(self, x):
+        h = self.dense(x)
+        return h * self.tanh(self.softplus(h))
+
+
+def around(function):
+    given = keras.Input((4,))
+    return keras.Model(given, layers.Dense(1)(function(layers.Dense(4, name="first")(given))))
+
+
+def length(h):
+    return ops.norm(h, axis=-1, keepdims=True)
+
+
+PIECE, GUARD = "part of a formula", "guards a division, root or logarithm"
+FORMULAS = {
+    "unit length": (lambda h: h / ops.maximum(length(h), 1e-6), GUARD),
+    "two lengths": (lambda h: h / (ops.maximum(length(h), 1e-6) * ops.clip(length(h + 1), 1e-6, 9)), GUARD),
+    "logarithm": (lambda h: ops.log(ops.relu(h) + 1e-3), GUARD),
+    "mish": (lambda h: h * ops.tanh(ops.softplus(h)), PIECE),
+    "mish in a block": (lambda h: Pieces()(h), PIECE),
+    "gelu by tanh": (lambda h: 0.5 * h * (1 + ops.tanh(0.8 * (h + 0.044715 * h**3))), PIECE),
+    "gated gelu by erf": (lambda h: layers.Dense(4)(h) * 0.5 * h * (1 + ops.erf(h / 2**0.5)), PIECE),
+    "two sides": (lambda h: ops.relu(h) - 0.1 * ops.relu(-h), PIECE),
+    "choice": (lambda h: ops.where(h > 0, h, ops.tanh(h)), PIECE),
+    "squared relu": (lambda h: ops.relu(h) ** 2, PIECE),
+    "cube": (lambda h: h**3, "arithmetic"),
+}
+
+
+@pytest.mark.parametrize(("function", "reason"), FORMULAS.values(), ids=FORMULAS)
+def test_guards_and_the_pieces_of_a_formula_stay(function, reason, report):
+    said = report(around(function))
+    assert reason in said
+    assert "Changed" not in said
+
+
+@pytest.mark.parametrize("start", [[], [keras.Input((4,))]], ids=["not built", "built"])
+def test_two_curves_in_a_row_stay(start, report):
+    chain = [layers.Dense(4, "softplus", name="a"), layers.Activation("tanh", name="b")]
+    model = keras.Sequential([*start, *chain, layers.Dense(4, "relu", name="c"), layers.Dense(1)])
+    assert report(model) == {"Changed": ["c"], PIECE: ["a", "b"]}
+
+
+def residual(h):
+    for _ in range(2):
+        h = ops.relu(h)
+        h = h + layers.Dense(4)(h)
+    return h
+
+
+def split_gate(h):
+    gate, linear = ops.split(h, 2, axis=-1)
+    return ops.silu(gate) * linear
+
+
+@pytest.mark.parametrize(
+    ("function", "count"),
+    [
+        (residual, 2),
+        (lambda h: h + ops.relu(layers.BatchNormalization()(h)), 1),
+        (lambda h: ops.relu(layers.BatchNormalization()(ops.relu(h))), 2),
+        (split_gate, 1),
+        (lambda h: h * ops.gelu(layers.Dense(4)(h)), 1),
+        (lambda h: (y := ops.relu(h)) * ops.rsqrt(ops.mean(y**2, -1, keepdims=True) + 1e-6), 1),
+    ],
+)
+def test_residuals_gated_units_and_norms_are_not_taken_for_formulas(function, count, report):
+    assert len(report(around(function))["Changed"]) == count
+
+
+@pytest.mark.filterwarnings("error:The swapped model")
+def test_a_block_may_have_the_name_of_one_of_our_classes():
+    class Mish(Pieces):
+        def call(self, x):
+            return self.tanh(self.dense(x))
+
+    assert "Mish" in labels(actlib.swap(stack(Mish(), layers.Dense(1)), "mish"))
