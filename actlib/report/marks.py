@@ -10,7 +10,7 @@ from .sweep import Sweep, direction
 
 CLOCK = "seconds"
 """The one column of a history that two equal runs do not share."""
-NOTABLE_GAIN = 0.005
+NOTABLE_GAIN = 0.01
 
 
 def marks(sweep: Sweep, row: str) -> list[str]:

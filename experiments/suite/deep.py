@@ -13,7 +13,7 @@ import actlib
 from . import sources
 from .schedule import annealed_adam
 
-EPOCHS, BATCH, RATE = 30, 50, 0.003
+EPOCHS, BATCH, RATE = 400, 50, 0.003
 
 
 def load(folder: Path | None, quick: bool) -> sources.Signals:

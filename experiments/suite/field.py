@@ -18,7 +18,7 @@ import actlib
 
 from .schedule import annealed_adam
 
-EPOCHS, BATCH, RATE = 100, 128, 0.003
+EPOCHS, BATCH, RATE = 500, 128, 0.003
 FREQUENCY = 30  # SIREN's factor on the first layer.
 SPREAD = 0.37 * FREQUENCY  # The deviation of that layer's inputs to the activation, at the start.
 TRAINED = 0.7  # `compare` holds out the rest.
