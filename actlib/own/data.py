@@ -10,10 +10,9 @@ import tensorflow as tf
 from actlib.data.feeds import Arrays, Feed, leaves, mapped
 from actlib.errors import UserError
 from actlib.storage import fingerprint
-from actlib.tasks.task import UNKNOWN
 
 from . import arrays, streams
-from .decisions import Labels
+from .labels import Labels
 from .splits import Examples, overlap_notes, split
 
 SAMPLED = 64
@@ -76,7 +75,7 @@ class OwnData:
 
     @property
     def pipeline(self) -> dict[str, str]:
-        return {} if isinstance(self.train, Arrays) else {"the data's pipeline": self.train.identity or UNKNOWN}
+        return {} if isinstance(self.train, Arrays) else {"the data's pipeline": self.train.identity}
 
     @property
     def bytes(self) -> int:

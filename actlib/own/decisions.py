@@ -14,40 +14,15 @@ from actlib.errors import UserError
 from actlib.metrics import Metric
 from actlib.training.steps import has_own, scalars, traced
 
+from .directions import measure_directions
+from .labels import Labels
+from .metrics import metric_name
 from .objective import Objective, as_loss, compile_arguments, for_each_output, output_names
-from .outputs import Output, Range, decide, loss_setting, mismatch_note, ranges
+from .outputs import Output, decide, loss_setting, mismatch_note
+from .ranges import Range, ranges
 
 MOST_VALUES = 1 << 22
 """Of the outputs on which the metrics are tried. A language model has tokens x vocabulary for each example."""
-
-
-@dataclass(frozen=True)
-class Labels:
-    """Turns the user's targets into those that the loss takes."""
-
-    outputs: Sequence[Output]
-    places: Sequence[int | None]
-    """For each output, which of y's arrays is its target."""
-    class_weights: np.ndarray | None = None
-
-    def targets(self, y: Any) -> list[Any]:
-        return [None if place is None else leaves(y)[place] for place in self.places]
-
-    def encoded(self, x: Any, y: Any, weights: Any = None) -> Batch:
-        """Of arrays, or of a pipeline's tensors."""
-        arrays = leaves(y)
-        for output, place in zip(self.outputs, self.places, strict=True):
-            if place is not None:
-                arrays[place] = output.encoded(leaves(y)[place])
-        return keras.utils.pack_x_y_sample_weight(x, tf.nest.pack_sequence_as(y, arrays), weights)
-
-    def for_training(self, *batch: Any) -> Batch:
-        """As under `fit`, class weights count in training alone."""
-        x, y, weights = keras.utils.unpack_x_y_sample_weight(self.encoded(*batch))
-        if self.class_weights is None:
-            return keras.utils.pack_x_y_sample_weight(x, y, weights)
-        by_class = tf.gather(self.class_weights, _class_numbers(self.outputs[0], leaves(y)[0]))
-        return x, y, by_class if weights is None else by_class * tf.cast(weights, by_class.dtype)
 
 
 @dataclass(frozen=True)
@@ -97,7 +72,7 @@ def make_decisions(
     objective = Objective(outputs, adds_loss, adds_metric, has_own_steps)
     metrics = objective.compile(model, raw, given)
     try:
-        measured = _directions(model, batch, raw, labels)
+        measured = measure_directions(model, batch, raw, labels)
         logs = _logged(model, batch)
     except UserError:
         raise
@@ -128,36 +103,6 @@ def make_decisions(
         described["loss"] += ", wherever the model's own steps ask Keras for one"
     percent = [key for key, each in compiled.items() if each.is_percent]
     return Decisions(objective, labels, score, directions, percent, described, notes)
-
-
-def class_weights(given: Any, output: Output, y: np.ndarray) -> np.ndarray:
-    """A weight for each class, from "balanced" or a dict by label. `y` has the encoded training targets."""
-    if output.kind == "values" or (output.kind == "binary" and output.range.width > 1):
-        raise UserError("class_weight needs one class for each example. Give sample weights as data's third part.")
-    count = 2 if output.kind == "binary" else output.range.width
-    if isinstance(given, str) and given == "balanced":
-        sizes = np.bincount(np.ravel(_class_numbers(output, y)), minlength=count)
-        return (sizes.sum() / np.count_nonzero(sizes) / np.maximum(sizes, 1)).astype(np.float32)
-    labels = list(range(count)) if output.labels is None else output.labels.tolist()
-    if not isinstance(given, Mapping):
-        raise UserError(f"class_weight is 'balanced', or a dict such as {{{labels[-1]!r}: 3.0}}, not {given!r}.")
-    if isinstance(labels[0], str) and given.keys() <= set(range(len(labels))):
-        given = {labels[number]: weight for number, weight in given.items()}
-    for label, weight in given.items():
-        if label not in labels:
-            raise UserError(f"class_weight has the key {label!r}, but the classes are {labels[:20]}.")
-        if not (isinstance(weight, int | float | np.number) and 0 <= weight < np.inf):
-            raise UserError(f"The class weight of {label!r} must be a number of at least 0, not {weight!r}.")
-    return np.array([given.get(label, 1) for label in labels] + [1] * (count - len(labels)), np.float32)
-
-
-def _class_numbers(output: Output, y: Any) -> tf.Tensor:
-    if output.kind == "one-hot":
-        return tf.argmax(y, -1, tf.int32)
-    numbers = tf.cast(
-        tf.round(tf.cast(y[..., 0] if len(y.shape) > 1 and y.shape[-1] == 1 else y, tf.float32)), tf.int32
-    )
-    return numbers if output.ignored is None else tf.where(numbers == output.ignored, 0, numbers)
 
 
 def _places(targets: Any, names: Sequence[str]) -> list[int | None]:
@@ -199,7 +144,7 @@ def _is_logged(metric: Any, model: keras.Model, names: Sequence[str], given: Map
     arguments = compile_arguments(model, given)
     compiled = [m for m in keras.tree.flatten([arguments.get("metrics"), arguments.get("weighted_metrics")]) if m]
     known = {"loss", *(tracker.name for tracker in model.metrics)}
-    known |= {each if isinstance(each, str) else getattr(each, "name", None) or each.__name__ for each in compiled}
+    known |= set(map(metric_name, compiled))
     if len(names) > 1:
         return metric == "loss" or metric.startswith(tuple(f"{name}_" for name in names))
     return metric.removeprefix("weighted_") in known or (has_own(model, "test_step") and not _keras_knows(metric))
@@ -238,38 +183,6 @@ def _score(logs: list[str], compiled: list[str], metric: Any, objective: Objecti
             f"Say which figure ranks the rows, as in metric={logs[-1]!r}. The model reports {', '.join(logs)}."
         )
     return score
-
-
-def _directions(model: keras.Model, batch: Batch, raw: Any, labels: Labels) -> dict[str, bool | None]:
-    """Which way each metric moves when right answers are spoilt. None where that is not always the same way."""
-    _, y, weights = keras.utils.unpack_x_y_sample_weight(batch)
-    random = np.random.default_rng(0)
-
-    def measured(spoil: Any) -> dict[str, float]:
-        answers = [
-            tf.constant(spoil(output, output.ideal(target.numpy())), real.dtype) if output.is_matched else real
-            for output, target, real in zip(labels.outputs, labels.targets(y), keras.tree.flatten(raw), strict=True)
-        ]
-        logs = internals.compiled_metrics(model, y, keras.tree.pack_sequence_as(raw, answers), weights)
-        return {key: float(value) for key, value in scalars(logs).items()}
-
-    def shifted(sign: int) -> Any:
-        def spoil(output: Output, ideal: np.ndarray) -> np.ndarray:
-            if output.kind == "values":
-                return ideal + sign * random.uniform(0, 1, ideal.shape) * (ideal.std() or 1)
-            if output.kind != "binary":
-                return np.roll(ideal, sign, -1)
-            return np.full_like(ideal, output.ideal(np.full((1, *ideal.shape[1:]), sign > 0)).max())
-
-        return spoil
-
-    best = measured(lambda output, ideal: ideal)
-    spoilt = [measured(spoil) for spoil in (shifted(1), shifted(-1), lambda output, ideal: random.permutation(ideal))]
-    directions = {}
-    for key, value in best.items():
-        ways = {value > other[key] for other in spoilt if abs(value - other[key]) > 1e-5 * abs(value) + 1e-9}
-        directions[key] = ways.pop() if len(ways) == 1 else None
-    return directions
 
 
 def _loss_name(loss: Any) -> str:

@@ -33,7 +33,7 @@ class Adapted(keras.Metric):
     """One of the user's metrics, for one output. A metric of the user's own gets what it would under `fit`."""
 
     def __init__(self, given: Any, output: Output) -> None:
-        super().__init__(name=_name(given))
+        super().__init__(name=metric_name(given))
         self.output, self.is_named = output, isinstance(given, str)
         self.inner = _metric(given, output)
 
@@ -161,7 +161,7 @@ def _with_matching_ranks(function: Any) -> Any:
     return matched
 
 
-def _name(given: Any) -> str:
+def metric_name(given: Any) -> str:
     if isinstance(given, str):
         return "accuracy" if given.lower() in ("accuracy", "acc") else given
     if not isinstance(given, keras.Metric):

@@ -12,11 +12,10 @@ from actlib.console import first_few
 from actlib.errors import UserError
 
 from .arrays import is_text
+from .ranges import Range
 
 Kind = Literal["classes", "one-hot", "binary", "values"]
 
-EXAMPLES_TRIED = 8
-WEIGHT_SCALES = (2, 10, 100, 1000)
 KINDS_OF_LOSSES: dict[Any, Kind] = {
     losses.sparse_categorical_crossentropy: "classes",
     losses.categorical_crossentropy: "one-hot",
@@ -28,54 +27,6 @@ KINDS_OF_LOSSES: dict[Any, Kind] = {
     losses.squared_hinge: "binary",
 }
 HINGES = (losses.hinge, losses.squared_hinge, losses.categorical_hinge)
-
-
-@dataclass(frozen=True)
-class Range:
-    """The values that an output takes, at the starting weights and at far larger ones."""
-
-    shape: tuple[int, ...]
-    """Of one example's."""
-    low: float
-    high: float
-    sums_to_one: bool
-
-    @classmethod
-    def of(cls, output: tf.Tensor) -> "Range":
-        """What has overflowed does not count."""
-        values = tf.cast(output, tf.float32).numpy()
-        finite, sums = values[np.isfinite(values)], np.atleast_1d(values.sum(-1, np.float64))
-        sums_to_one = values.ndim > 1 and np.allclose(sums[np.isfinite(sums)], 1, atol=0.02)
-        return cls(values.shape[1:], float(finite.min(initial=np.inf)), float(finite.max(initial=-np.inf)), sums_to_one)
-
-    @property
-    def is_probability(self) -> bool:
-        """Probabilities stay within 0 and 1 however large the weights are, and logits do not."""
-        return self.low >= 0 and self.high <= 1.01
-
-    @property
-    def width(self) -> int:
-        return self.shape[-1] if self.shape else 1
-
-
-def ranges(model: keras.Model, x: Any) -> list[Range]:
-    """One for each output. The model's weights are spoilt by this."""
-    random, starts = np.random.default_rng(0), [weight.numpy() for weight in model.trainable_weights]
-    x = tf.nest.map_structure(lambda part: part[:EXAMPLES_TRIED], x)
-    draws = [[Range.of(output) for output in keras.tree.flatten(model(x))]]
-    for scale in WEIGHT_SCALES:
-        for weight, start in zip(model.trainable_weights, starts, strict=True):
-            spread = np.std(start) or 1
-            weight.assign(scale * spread * random.standard_normal(start.shape, np.float32))
-        draws.append([Range.of(output) for output in keras.tree.flatten(model(x))])
-        # With the last kernel and bias negated, a linear output is sure to show its other sign.
-        for weight in model.trainable_weights[-2:]:
-            weight.assign(-weight)
-        draws.append([Range.of(output) for output in keras.tree.flatten(model(x))])
-    return [
-        Range(each[0].shape, min(r.low for r in each), max(r.high for r in each), all(r.sums_to_one for r in each))
-        for each in zip(*draws, strict=True)
-    ]
 
 
 @dataclass(frozen=True)
@@ -151,41 +102,41 @@ class Output:
         return np.log(shares) - (np.log1p(-shares) if self.kind == "binary" else 0)
 
 
-def decide(range: Range, y: np.ndarray, loss: Any, what: str) -> Output:
+def decide(span: Range, y: np.ndarray, loss: Any, what: str) -> Output:
     """`y` has this output's targets in all splits, and `loss` is the user's for it, if any. `what` names it."""
     function = getattr(loss, "fn", loss)
     asked = KINDS_OF_LOSSES.get(function) if function is not None and function.__hash__ else None
     is_own = loss is not None and not getattr(function, "__module__", "").startswith("keras.")
-    inner = range.shape[:-1]
-    is_sparse = range.width > 1 and y.shape[1:] in (inner, (*inner, 1))
-    fits = y[0].size == np.prod(range.shape)
+    inner = span.shape[:-1]
+    is_sparse = span.width > 1 and y.shape[1:] in (inner, (*inner, 1))
+    fits = y[0].size == np.prod(span.shape)
 
-    if is_sparse and (asked == "classes" or loss is None or (is_own and _are_classes(y, range.width))):
-        return _classes(range, y, loss_setting(loss, "ignore_class"), what)
+    if is_sparse and (asked == "classes" or loss is None or (is_own and _are_classes(y, span.width))):
+        return _classes(span, y, loss_setting(loss, "ignore_class"), what)
     if not fits or asked == "classes":
         if is_own and not is_text(y):
-            return Output("values", range, is_matched=False)
+            return Output("values", span, is_matched=False)
         advice = " For a y of class numbers or names, use sparse_categorical_crossentropy." if is_sparse else ""
         raise UserError(
-            f"{what} has the shape {range.shape}, but each y has {y.shape[1:]}, which the loss cannot match.{advice}"
+            f"{what} has the shape {span.shape}, but each y has {y.shape[1:]}, which the loss cannot match.{advice}"
         )
 
     labels, is_regression = np.unique(y), loss is not None and not (asked or is_own)
     are_bits = not is_text(y) and np.isin(labels, (0, 1)).all()
-    if range.width > 1 and not is_text(y):
-        are_shares = labels[0] >= 0 and np.allclose(y.reshape(-1, range.width).sum(-1), 1, atol=1e-3)
-        if asked == "one-hot" or (are_shares and asked is None and (are_bits or range.sums_to_one)):
-            are_logits = not range.is_probability and not is_regression
-            return Output("one-hot", range, are_logits, is_regression=is_regression)
+    if span.width > 1 and not is_text(y):
+        are_shares = labels[0] >= 0 and np.allclose(y.reshape(-1, span.width).sum(-1), 1, atol=1e-3)
+        if asked == "one-hot" or (are_shares and asked is None and (are_bits or span.sums_to_one)):
+            are_logits = not span.is_probability and not is_regression
+            return Output("one-hot", span, are_logits, is_regression=is_regression)
 
     are_two = len(labels) == 2 and not are_bits
     is_soft = not is_text(y) and labels[0] >= 0 and labels[-1] <= 1
-    if is_text(y) or (are_two and not is_soft and (asked == "binary" or (loss is None and range.is_probability))):
+    if is_text(y) or (are_two and not is_soft and (asked == "binary" or (loss is None and span.is_probability))):
         if len(labels) != 2:
-            raise UserError(f"y has {len(labels)} classes, so {what} needs that many units, not {range.width}.")
-        return _binary(range, loss, labels, is_regression, what)
+            raise UserError(f"y has {len(labels)} classes, so {what} needs that many units, not {span.width}.")
+        return _binary(span, loss, labels, is_regression, what)
     if are_bits or (asked == "binary" and is_soft):
-        return _binary(range, loss, None, is_regression or not are_bits, what)
+        return _binary(span, loss, None, is_regression or not are_bits, what)
     if asked == "binary":
         raise UserError(f"The loss takes two classes, but y has {len(labels)} values from {labels[0]} to {labels[-1]}.")
     if loss is None and are_two and (labels % 1 == 0).all():
@@ -193,7 +144,7 @@ def decide(range: Range, y: np.ndarray, loss: Any, what: str) -> Output:
             f"y has just the values {labels[0]} and {labels[1]}, which may be classes or amounts. Say which, with "
             "loss=keras.losses.BinaryCrossentropy(from_logits=True) or loss='mse'."
         )
-    return Output("values", range, is_regression=True, centre=y.reshape(-1, range.width).mean(0, np.float64))
+    return Output("values", span, is_regression=True, centre=y.reshape(-1, span.width).mean(0, np.float64))
 
 
 def mismatch_note(output: Output, loss: Any, what: str) -> list[str]:
@@ -216,37 +167,37 @@ def _are_classes(y: np.ndarray, count: int) -> bool:
     return is_text(y) or bool(np.isin(np.unique(y), np.arange(count)).all())
 
 
-def _classes(range: Range, y: np.ndarray, ignored: int | None, what: str) -> Output:
+def _classes(span: Range, y: np.ndarray, ignored: int | None, what: str) -> Output:
     labels = np.unique(y if ignored is None else y[y != ignored])
-    are_numbered = not is_text(y) and _are_classes(labels, range.width)
+    are_numbered = not is_text(y) and _are_classes(labels, span.width)
     if not are_numbered and (
-        len(labels) > range.width or ignored is not None or not (is_text(y) or (labels % 1 == 0).all())
+        len(labels) > span.width or ignored is not None or not (is_text(y) or (labels % 1 == 0).all())
     ):
         raise UserError(
-            f"{what} has {range.width} units, one for each class, but y has {len(labels):,} distinct values, from "
+            f"{what} has {span.width} units, one for each class, but y has {len(labels):,} distinct values, from "
             f"{labels[0]} to {labels[-1]}. For regression, give the model one unit for each target."
         )
-    return Output("classes", range, not range.is_probability, None if are_numbered else labels, ignored)
+    return Output("classes", span, not span.is_probability, None if are_numbered else labels, ignored)
 
 
-def _binary(range: Range, loss: Any, labels: np.ndarray | None, is_regression: bool, what: str) -> Output:
-    if range.sums_to_one and loss is None:
+def _binary(span: Range, loss: Any, labels: np.ndarray | None, is_regression: bool, what: str) -> Output:
+    if span.sums_to_one and loss is None:
         raise UserError(f"{what} is a softmax, which cannot match a y that does not add up to 1. Use a sigmoid.")
-    if range.is_probability:
+    if span.is_probability:
         are_logits = False
     elif loss is not None:
-        are_logits = _rewards_negative_outputs(loss, range)
-    elif range.low < -1.01 and range.high > 1.01:
+        are_logits = _rewards_negative_outputs(loss, span)
+    elif span.low < -1.01 and span.high > 1.01:
         are_logits = True
     else:
         raise UserError(
-            f"{what} takes values from {range.low:.3g} to {range.high:.3g}, so it gives neither probabilities nor "
+            f"{what} takes values from {span.low:.3g} to {span.high:.3g}, so it gives neither probabilities nor "
             "logits. End it in a sigmoid or in no activation, or give a loss."
         )
-    return Output("binary", range, are_logits, labels, is_regression=is_regression and labels is None)
+    return Output("binary", span, are_logits, labels, is_regression=is_regression and labels is None)
 
 
-def _rewards_negative_outputs(loss: Any, range: Range) -> bool:
+def _rewards_negative_outputs(loss: Any, span: Range) -> bool:
     """For y = 0, a loss on logits keeps falling below an output of 0. One on probabilities or values does not."""
-    zeros = tf.zeros((2, *range.shape))
+    zeros = tf.zeros((2, *span.shape))
     return bool(tf.reduce_mean(loss(zeros, zeros - 1)) < tf.reduce_mean(loss(zeros, zeros)))

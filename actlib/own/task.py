@@ -26,7 +26,7 @@ from actlib.training.supervised import Supervised
 from .data import OwnData
 from .decisions import Decisions
 from .models import Recipe
-from .outputs import EXAMPLES_TRIED, ranges
+from .ranges import EXAMPLES_TRIED, ranges
 from .streams import Stream
 
 

@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 
 from filelock import FileLock
@@ -55,31 +55,30 @@ def enrol(out: Path, study: Study) -> None:
 
 
 def enrol_anywhere(first: Path, study: Study) -> Path:
-    """Enrol in the one of `first`, `first-2`... that holds this study already, or else in a new one."""
     first.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(first.parent / LOCK):
-        names = {path.name.removeprefix(f"{first.name}-") for path in first.parent.iterdir()}
-        numbers = sorted({1, *(int(name) for name in names if name.isdecimal())})
-        folders = {number: first.with_name(f"{first.name}-{number}") for number in numbers} | {1: first}
-        reason = None
-        for out in folders.values():
-            with suppress(UserError):
-                if (out / STUDY).exists():
-                    before = Study.read(out / STUDY)
-                    # A row that is not asked for now has not been checked against today's model.
-                    others = [f"{row} is a row too" for row in before.rows if row not in study.rows]
-                    if not (reason := before.difference(study) or next(iter(others), None)):
-                        enrol(out, study)
-                        return out
-                    reason = f"{out} is kept as it is: there, {reason}."
-        for number in count(1):
-            out = first if number == 1 else first.with_name(f"{first.name}-{number}")
-            if not out.exists() or (out.is_dir() and all(file.name == LOCK for file in out.iterdir())):
-                break
-        if reason:
-            say(f"{reason} This comparison goes to {out}.")
-        enrol(out, study)
-        return out
+        enrol(out := folder_for(first, study), study)
+    return out
+
+
+def folder_for(first: Path, study: Study) -> Path:
+    """The one of `first`, `first-2`, `first-3`... that holds this study already, or else the first that is free."""
+    endings = [path.name.rpartition("-")[2] for path in first.parent.glob(f"{first.name}-*")]
+    numbers = sorted(int(ending) for ending in endings if ending.isdecimal())
+    reason = None
+    for out in [first, *(first.with_name(f"{first.name}-{number}") for number in numbers)]:
+        with suppress(UserError, OSError):
+            before = Study.read(out / STUDY)
+            # A row that is not asked for now has not been checked against today's model.
+            others = [f"{row} is a row too" for row in before.rows if row not in study.rows]
+            if not (difference := before.difference(study) or next(iter(others), None)):
+                return out
+            reason = f"{out} is kept as it is: there, {difference}."
+    folders = chain([first], (first.with_name(f"{first.name}-{number}") for number in count(2)))
+    out = next(out for out in folders if not out.is_file() and all(file.name == LOCK for file in out.glob("*")))
+    if reason:
+        say(f"{reason} This comparison goes to {out}.")
+    return out
 
 
 def withdraw_if_untrained(out: Path) -> None:

@@ -16,7 +16,7 @@ from actlib.workers.pool import Died, Pool
 
 from . import tuning
 from .estimate import print_estimate
-from .folder import check_folder, enrol, enrol_anywhere, withdraw_if_untrained
+from .folder import check_folder, enrol, enrol_anywhere, folder_for, withdraw_if_untrained
 from .plan import Plan, set_up
 from .progress import StudyProgress
 from .results import Result
@@ -58,10 +58,10 @@ def run_study(plan: Plan) -> Path:
         share = Share.of(count, task.memory, device.gpus, dispatch.jobs)
         pool.configure(share.jobs if dispatch.trains_here else 1, partial(set_up, plan.registrations, share.threads))
         study, out = _defined_study(plan, pool), plan.out
-        if dispatch.dry_run:
+        if plan.may_move:
+            out = folder_for(out, study) if dispatch.dry_run else enrol_anywhere(out, study)
+        elif dispatch.dry_run:
             check_folder(out, study)
-        elif plan.may_move:
-            out = enrol_anywhere(out, study)
         else:
             enrol(out, study)
 

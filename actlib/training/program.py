@@ -58,7 +58,7 @@ class Problem:
     def first_batch(self) -> Batch:
         return tf.nest.map_structure(tf.constant, next(self.splits["train"].batches(self.batch_size)))
 
-    @property
+    @cached_property
     def signature(self) -> Any:
         """That of a training batch."""
         return getattr(self.splits["train"], "signature", None) or batch_signature(self.first_batch)

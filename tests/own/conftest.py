@@ -3,8 +3,8 @@ from dataclasses import dataclass
 import keras
 import pytest
 
-from actlib.own.comparison import own_task
 from actlib.own.data import OwnData
+from actlib.own.preparing import own_task
 from actlib.rows import parse_row
 from actlib.settings import Training
 from actlib.training.checkpoint import Checkpoint

@@ -400,3 +400,16 @@ def test_a_step_that_needs_nothing_but_an_optimizer_is_scored(run, kind, score):
     test, expected = ours.task.examples.test, sk.mean_absolute_error if score == "loss" else sk.root_mean_squared_error
     assert ours.task.criterion.name == f"eva_{score}"
     assert ours[score] == pytest.approx(expected(test.y, ours.model(test.x)), rel=1e-4)
+
+
+def test_a_pipeline_with_text_labels_and_class_weights_trains_as_under_fit(run):
+    def pipeline(y):
+        return tf.data.Dataset.from_tensor_slices((X[:200], y[:200])).batch(30)
+
+    names = np.array(["low", "mid", "top"])[CLASSES]
+    ours = run(small(3), pipeline(names), validation_data=(X[200:], names[200:]), class_weight={"mid": 4}, epochs=3)
+    keras.utils.set_random_seed(0)
+    stock = small(3)(maker("tanh"))
+    stock.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    stock.fit(pipeline(CLASSES), epochs=ours.best_epoch, class_weight={0: 1, 1: 4, 2: 1}, verbose=0)
+    assert_same_weights(ours.model, stock)
