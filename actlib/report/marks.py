@@ -10,7 +10,6 @@ from .sweep import Sweep, direction
 
 CLOCK = "seconds"
 """The one column of a history that two equal runs do not share."""
-NOTABLE_GAIN = 0.01
 
 
 def marks(sweep: Sweep, row: str) -> list[str]:
@@ -20,7 +19,7 @@ def marks(sweep: Sweep, row: str) -> list[str]:
     own = Counter(mark for run in scored for mark in run.marks)
     found += [_share(count, len(scored), mark) for mark, count in own.items()]
     found += [f"no better than {floor}" for floor in unbeaten_floors(sweep, row)]
-    if sum(_was_improving(run, sweep.study.criterion) for run in scored) > len(scored) / 2:
+    if sum(run.best_epoch == run.epochs for run in scored) > len(scored) / 2:
         found.append("still improving")
     if twin := next((other for other in sweep.rows[: sweep.rows.index(row)] if _are_same(sweep, row, other)), None):
         found.append(f"same as {twin}")
@@ -29,15 +28,6 @@ def marks(sweep: Sweep, row: str) -> list[str]:
     if len({run.learning_rate for run in sweep.finished(row)}) > 1:
         found.append("seeds had different rates")
     return found
-
-
-def _was_improving(run: Result, criterion: str) -> bool:
-    """A rate that decays to 0 makes the last epoch the best by a hair, so the last tenth must have gained something."""
-    if run.best_epoch != run.epochs:
-        return False
-    curve = [line[criterion] for line in run.history]
-    late = abs(curve[-1] - curve[max(0, len(curve) - 1 - math.ceil(len(curve) / 10))])
-    return late >= NOTABLE_GAIN * abs(curve[-1] - curve[0])
 
 
 def unbeaten_floors(sweep: Sweep, row: str) -> list[str]:
