@@ -128,7 +128,8 @@ def _output(span: Range, y: np.ndarray | None, loss: Any, adds_loss: bool, what:
 def _has_own_loss(model: keras.Model, sample: Arrays, outputs: Any) -> bool:
     """Whether the model trains as it is: by its own `compute_loss`, or compiled with nothing but `add_loss` terms."""
     if not has_own(model, "compute_loss"):
-        return model.compiled and bool(model.losses) and not has_own(model, "train_step")
+        penalties = sum(weight.regularizer is not None for weight in model.trainable_weights)
+        return model.compiled and len(model.losses) > penalties and not has_own(model, "train_step")
     if any(leaf.dtype.kind == "U" for leaf in leaves(sample.y)):
         return False
     x, y, weights = keras.utils.unpack_x_y_sample_weight(tf.nest.map_structure(tf.constant, sample.parts))

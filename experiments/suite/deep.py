@@ -1,4 +1,4 @@
-"""A plain MLP of 16 layers, with no normalisation and no shortcut, on MNIST-1D.
+"""A plain MLP of 24 layers, with no normalisation and no shortcut, on MNIST-1D.
 
 Its control: SELU with its matched weights trains, where sigmoid does not.
 """
@@ -21,7 +21,7 @@ def load(folder: Path | None, quick: bool) -> sources.Signals:
 
 
 def build(activation: actlib.Maker) -> keras.Model:
-    hidden = [keras.layers.Dense(48, activation(), kernel_initializer=activation.initializer()) for _ in range(16)]
+    hidden = [keras.layers.Dense(48, activation(), kernel_initializer=activation.initializer()) for _ in range(24)]
     return keras.Sequential([keras.Input((40,)), *hidden, keras.layers.Dense(10)])
 
 

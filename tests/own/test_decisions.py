@@ -109,6 +109,14 @@ def test_what_is_ambiguous_or_does_not_fit_is_asked_about(task, build, y, option
         task(build, (X, y), **options)
 
 
+def test_a_regulariser_is_not_taken_for_the_whole_loss(task):
+    def build(activation):
+        (model := keras.Sequential([layers.Dense(4, activation(), kernel_regularizer="l2"), layers.Dense(1)])).compile()
+        return model
+
+    assert task(build, (X, BITS)).decisions.described["loss"] == BINARY + LOGITS
+
+
 def test_a_loss_that_is_told_wrongly_of_logits_is_noted(task):
     assert "from_logits=False" in task(ending_in(1), (X, BITS), loss="binary_crossentropy").data.notes[0]
 
