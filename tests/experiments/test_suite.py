@@ -182,7 +182,7 @@ def test_sirens_factor_cancels_for_relu_and_stays_for_sine():
     assert field.growth(actlib.maker("sine")) == pytest.approx((1 - math.exp(-2)) ** -0.5, rel=0.02)
 
 
-@pytest.mark.parametrize(("task", "count"), [(deep, 16), (conv, 5), (field, 3)])
+@pytest.mark.parametrize(("task", "count"), [(deep, 24), (conv, 5), (field, 3)])
 def test_each_place_has_a_learnt_activation_of_its_own(task, count):
     plain, learnt = (task.build(actlib.maker(row)).count_params() for row in ("relu", "prelu"))
     assert learnt - plain == count
