@@ -139,7 +139,9 @@ def _baseline(name: str, workload: Workload, steps: int, pickled: Path) -> Ready
     epochs = {variant: library.trainee(*start, variant).epoch for variant in library.VARIANTS}
     variant = fastest(epochs, _steps_of_a_run(workload) / steps)
     whole = partial(run_python, "-m", sizes.__name__, name, variant, pickled)
-    return Ready({"whole": whole, "steps": epochs[variant]}, proof, variant)
+    once_compiled = fastest(epochs, 2)
+    label = variant if once_compiled == variant else f"{variant} for whole runs, {once_compiled} for a step"
+    return Ready({"whole": whole, "steps": epochs[once_compiled]}, proof, label)
 
 
 def _stacked(workload: Workload, steps: int) -> Ready:

@@ -52,7 +52,9 @@ def _ours(size: int, precision: str) -> Ready:
     trainee = library.as_in_a_worker(
         lambda: compile_classifier(_model(), LEARNING_RATE, L2), _patches(size), size, precision
     )
-    return Ready({"step": trainee.epoch}, np.asarray(trainee.probabilities(_patches(PROVED).x)))
+    proof = np.asarray(trainee.probabilities(_patches(PROVED).x))
+    trainee.epoch()
+    return Ready({"step": trainee.epoch}, proof)
 
 
 def _without_fourier(size: int) -> Ready:
