@@ -2,12 +2,16 @@ import os
 import shutil
 import warnings
 from collections import Counter
+from types import SimpleNamespace
 
+import keras
 import librosa
 import numpy as np
 import pytest
+import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.metrics import log_loss
 
 from actlib.data.patches import Patches
 from actlib.data.records import Records
@@ -17,6 +21,7 @@ from actlib.data_prep.audio.sound import blocks
 from actlib.data_prep.audio.sources import list_clips
 from actlib.data_prep.audio.splitting import split_clips
 from actlib.errors import UserError
+from actlib.training.clip_scoring import ClipScoring
 from tests.data_prep.audio_files import FEATURES, RATE, SMALL, manifest, noise, records, save
 
 
@@ -242,8 +247,15 @@ def test_the_input_knows_its_length_shuffles_by_seed_and_judges_by_clip(cli, sou
     assert len(feed.dataset(5)) == feed.steps(5) == 3
     assert orders[0] != orders[1] == orders[2] != orders[3]
     assert sorted(orders[0]) == sorted(orders[3])
-    labels, means = feed.judged(np.arange(12), np.arange(12.0)[:, None])
-    assert (labels.tolist(), means.ravel().tolist()) == ([0, 2, 4, 6, 8, 10], [0.5, 2.5, 4.5, 6.5, 8.5, 10.5])
+    assert (feed.clips.tolist(), len(feed.groups)) == (np.repeat(range(6), 2).tolist(), 6)
+
+    def model(x):
+        return keras.ops.softmax(x[:, :2, 0, 0] / 20)
+
+    x, y = (np.concatenate(part) for part in zip(*feed.batches(5), strict=True))
+    problem = SimpleNamespace(splits={"eva": feed}, batch_size=1, signature=(tf.TensorSpec([None, *feed.shape]),))
+    loss = ClipScoring(SimpleNamespace(model=model, problem=problem), ["a", "b"], 0).evaluate()["loss"]
+    assert loss == pytest.approx(log_loss(y[::2], np.reshape(model(x), (6, 2, 2)).mean(1)), rel=1e-4)
 
     with (tmp_path / "out/train-00001.tfrecord").open("r+b") as file:
         file.seek(100)
