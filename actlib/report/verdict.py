@@ -82,7 +82,8 @@ def _why_no_winner(sweep: Sweep) -> list[str]:
     else:
         found = ["No winner is named, since no row shares two scored seeds with its baseline."]
     errors = [sampling_error(list(sweep.measurements(row, sweep.score.name).values())) for row in sweep.rows]
-    if known := [error for error in errors if math.isfinite(error)]:
+    # A score that is perfect on every example has no spread, which does not make it certain.
+    if known := [error for error in errors if math.isfinite(error) and error > 0]:
         margin = sweep.score.text(Z95 * max(known))
         found.append(f"The test set's size alone leaves {sweep.score.phrase} uncertain by ±{margin} (95%).")
     return found
