@@ -89,9 +89,7 @@ def has_gpu() -> bool:
 
 def has_xla() -> bool:
     """Whether `jit_compile=True` works here. Apple's Metal plug-in, which brings every Mac's GPU, has no XLA."""
-    import tensorflow as tf
-
-    return not (platform.system() == "Darwin" and tf.config.get_visible_devices("GPU"))
+    return not (platform.system() == "Darwin" and has_gpu())
 
 
 def leave_gpu_memory() -> None:

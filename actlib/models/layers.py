@@ -5,6 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from actlib import devices
 from actlib.internals.modes import is_exporting
 
 from .fourier import TILE, convolve
@@ -23,7 +24,7 @@ class FourierConv2D(keras.layers.Conv2D):
         square = self.kernel_size == (size, size) and size % 2 and self.data_format == "channels_last"
         # The transforms cost the same for few channels, and more per pixel as the image grows.
         pays = size >= 5 and kernel.shape[2] >= 16 and all(side and 2 * TILE <= side <= 6 * TILE for side in sides)
-        on_cpu = inputs.dtype == tf.float32 and not tf.config.get_visible_devices("GPU")
+        on_cpu = inputs.dtype == tf.float32 and not devices.has_gpu()
         if plain and square and pays and on_cpu and not is_exporting():
             return convolve(inputs, tf.convert_to_tensor(kernel))
         return super().convolution_op(inputs, kernel)

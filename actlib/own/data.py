@@ -52,8 +52,8 @@ class OwnData:
         eva, test = held_out(validation_data, "validation_data"), held_out(test_data, "test_data")
         if isinstance(train, Arrays) and not is_streamed:
             whole = Examples.of(train, groups, ordered)
-            for name, given in (("eva", eva), ("test", test)):  # Before a part of data is taken for the other split.
-                overlap_notes({"train": _digests(train), name: _digests(given.arrays)} if given else {})
+            if given := {name: _digests(each.arrays) for name, each in (("eva", eva), ("test", test)) if each}:
+                overlap_notes({"train": _digests(train), **given})  # Before a part of data is taken for a split.
             made, eva, test = split(whole, eva, test).values()
             train = made.arrays
         elif held := (None if eva and test else eva or test):

@@ -17,6 +17,7 @@ from actlib.errors import UserError
 from actlib.storage import fingerprint
 from actlib.tasks.task import UNKNOWN
 from actlib.training import graphs
+from actlib.training.program import batch_signature
 
 from . import parcels, pipeline_graph
 from .arrays import arrays_fingerprint, checked, example_digests
@@ -73,8 +74,7 @@ class Stream:
 
     @property
     def signature(self) -> Any:
-        spec = self._dataset(0).element_spec
-        return tf.nest.map_structure(lambda part: tf.TensorSpec([None, *part.shape[1:]], part.dtype), spec)
+        return batch_signature(self._dataset(0).element_spec)
 
     def __len__(self) -> int:
         return len(self.seen.digests)
@@ -138,10 +138,11 @@ def streamed(source: Source, batch_size: int) -> tuple[Stream | Arrays, int]:
         return _collected(dataset, "data", SPLIT_FIRST, keep_order=False), len(twice.first)
     if not is_constant and graph is not None and pipeline_graph.splits_by_chance(graph):
         raise UserError(f"data takes part of a shuffle that is not fixed, so its split could leak. {SPLIT_FIRST}")
+    is_repeatable = seen.batches == copy().batches
     if is_constant:
-        identity = fingerprint(recipe, int(seen.digests.sum()), seen.batches if seen.batches == copy().batches else [])
+        identity = fingerprint(recipe, int(seen.digests.sum()), seen.batches if is_repeatable else [])
     else:
-        identity = fingerprint(recipe, seen.batches) if seen.batches == copy().batches else UNKNOWN
+        identity = fingerprint(recipe, seen.batches) if is_repeatable else UNKNOWN
     return Stream(make, seen, is_constant, identity), batch_size
 
 

@@ -1,7 +1,6 @@
 """An output folder belongs to one study, and nothing in it is overwritten by another."""
 
 import shutil
-from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from itertools import chain, count
 from pathlib import Path
@@ -39,9 +38,9 @@ def check_folder(out: Path, study: Study) -> Study:
     return joined
 
 
-def check_unused(out: Path, more: Iterable[str] = ()) -> None:
+def check_unused(out: Path) -> None:
     """Refuse a folder in which the user's own files have the names of ours."""
-    taken, page = [name for name in (*REPORT_FILES, *more) if (out / name).exists()], out / "report.html"
+    taken, page = [name for name in REPORT_FILES if (out / name).exists()], out / "report.html"
     if taken and not (out / STUDY).exists() and not (page.is_file() and SIGNATURE in page.read_bytes()):
         raise UserError(f"{out / taken[0]} is not from actlib, and would be overwritten. Choose another folder.")
 

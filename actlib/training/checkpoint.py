@@ -37,9 +37,9 @@ class Checkpoint:
         else:
             self._write_best(epoch, weights)
 
-    def save(self, history: History, best: int, state: list[Any], at_once: bool = False) -> None:
+    def save(self, history: History, best: int, state: list[Any]) -> None:
         """Record the epoch that has just ended, if it is time to. `best` is the number of the best one so far."""
-        if not at_once and time.monotonic() - self.written_at < SECONDS_BETWEEN_WRITES:
+        if time.monotonic() - self.written_at < SECONDS_BETWEEN_WRITES:
             return
         # In this order a kill at any moment leaves a `latest` whose best epoch is still there.
         if self.held:
