@@ -1,7 +1,9 @@
 """Each private name of TensorFlow and Keras still means what actlib takes it to mean."""
 
 import ast
+import gc
 import random
+import weakref
 from pathlib import Path
 
 import keras
@@ -10,6 +12,7 @@ import pytest
 import tensorflow as tf
 from keras import layers
 
+import actlib
 from actlib import internals
 from actlib.internals import modes, surgery
 from actlib.internals.copying import Copier
@@ -189,3 +192,19 @@ def test_an_operation_becomes_a_layer_and_a_built_layer_takes_another():
         dense.activation = layers.Rescaling(2)
     surgery.become(model.operations[-1], layers.Rescaling(-1), model)
     assert (model(X)[0].numpy().tolist(), len(model.weights), len(model.layers)) == ([-2, -2], 2, 3)
+
+
+def test_a_traced_activation_keeps_its_gradient_as_long_as_its_graph_and_no_longer():
+    weight, layer = tf.Variable(-2.0), actlib.get("leaky_relu", slope=0.25)
+    layer.derivative = lambda x: 7 + 0 * x  # Unlike the value's, so that only the stated gradient gives 7.
+    function = tf.function(lambda: tf.cond(weight < 0, lambda: layer(weight + 0), lambda: weight + 0), autograph=False)
+    function()
+    gc.collect()
+    with tf.GradientTape() as tape:
+        y = function()
+    assert tape.gradient(y, weight) == 7
+
+    memory = weakref.ref(weight.handle)
+    weight = function = tape = y = None
+    gc.collect()
+    assert memory() is None

@@ -16,6 +16,7 @@ import tensorflow as tf
 
 from actlib import devices
 from actlib.internals import modes
+from actlib.internals.gradients import tie_to_graph
 
 if TYPE_CHECKING:
     from .base import Activation
@@ -59,7 +60,10 @@ def activate(layer: Activation, x: tf.Tensor, theta: Tensors) -> tf.Tensor:
                 return Kernels.of(layer, x.dtype).value(x, theta), gradient
             return _value(layer, x, theta), gradient
 
-    return function(x, *theta)
+    y = function(x, *theta)
+    if tf.is_symbolic_tensor(y):
+        tie_to_graph(y)
+    return y
 
 
 def _is_worth_compiling(x: tf.Tensor) -> bool:

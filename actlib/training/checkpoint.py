@@ -15,8 +15,10 @@ from actlib.storage import atomic_write
 
 History = list[dict[str, float]]
 
-# An epoch of a small model is shorter than a write to disk. An interruption then loses no more than these seconds.
+# A write can cost as much as a short epoch, so writes are spaced: by these seconds for every BYTES_A_PAUSE.
 SECONDS_BETWEEN_WRITES = 2
+BYTES_A_PAUSE = 16 << 20
+LONGEST_PAUSE = 60
 MOST_HELD_BYTES = 256 << 20
 
 
@@ -32,14 +34,15 @@ class Checkpoint:
         return json.loads(load(self.latest, [], whole_file=False)) if self.latest.exists() else []
 
     def keep_best(self, epoch: int, weights: list[Any]) -> None:
-        if sum(4 * math.prod(weight.shape) for weight in weights) <= MOST_HELD_BYTES:
+        if _bytes(weights) <= MOST_HELD_BYTES:
             self.held = epoch, [weight.numpy() for weight in weights]
         else:
             self._write_best(epoch, weights)
 
     def save(self, history: History, best: int, state: list[Any]) -> None:
         """Record the epoch that has just ended, if it is time to. `best` is the number of the best one so far."""
-        if time.monotonic() - self.written_at < SECONDS_BETWEEN_WRITES:
+        pause = min(SECONDS_BETWEEN_WRITES * math.ceil(_bytes(state) / BYTES_A_PAUSE), LONGEST_PAUSE)
+        if time.monotonic() - self.written_at < pause:
             return
         # In this order a kill at any moment leaves a `latest` whose best epoch is still there.
         if self.held:
@@ -70,6 +73,10 @@ class Checkpoint:
 
     def _best(self, epoch: int) -> Path:
         return self.folder / f"best{epoch}"
+
+
+def _bytes(variables: list[Any]) -> int:
+    return sum(4 * math.prod(variable.shape) for variable in variables)
 
 
 def save(path: Path, variables: Iterable[Any], note: str = "") -> None:

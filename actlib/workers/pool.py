@@ -42,7 +42,7 @@ WORKER_ENVIRONMENT = {
     "MALLOC_TRIM_THRESHOLD_": str(1 << 34),
     "MALLOC_ARENA_MAX": "1",
 }
-WORTH_A_WORKER = 8  # Seconds that an item must take to repay starting a process for it.
+WORTH_A_WORKER = 4  # Seconds that an item must take to repay starting a process for it.
 
 
 def packed(thing: Any, dumps: Callable[[Any], bytes] = cloudpickle.dumps) -> bytes:

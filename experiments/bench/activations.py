@@ -14,6 +14,7 @@ from .race import Contender, Options, Ready, Work, race
 
 FOURFOLD = ("gelu", "isrlu")
 TURNS = 3  # In each repeat.
+CALLS = 10  # In each turn. A single one takes milliseconds, and its time varies by a factor of two.
 # The activation, whether the model runs eagerly, and its steps.
 TINY_MODELS = [("relu", False, 300), ("elu", False, 300), ("gelu", False, 300), ("relu", True, 10), ("gelu", True, 10)]
 
