@@ -163,6 +163,7 @@ def _parser() -> Parser:
     bench.add_argument("--scale", type=float, default=1.0, metavar="X", help="multiplies the amount of data (1)")
     bench.add_argument("--release", type=_path, metavar="PYTHON", help="an earlier release's, for diabetes and demo")
     bench.add_argument("--avx2", action="store_true", help="simulate a processor without AVX-512, on both sides")
+    bench.add_argument("--profile", action="store_true", help="also show where the time goes; needs py-spy")
     bench.add_argument("--json", action="store_true", help="print JSON")
     return parser
 

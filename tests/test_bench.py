@@ -1,7 +1,10 @@
 import json
+import re
 
 import pytest
+import tensorflow as tf
 
+from actlib.experiments.bench import profiles
 from actlib.experiments.bench.lines import Line, Timing
 from actlib.experiments.bench.race import agree, fastest
 
@@ -32,3 +35,25 @@ def test_a_benchmark_runs_both_sides_and_says_what_was_simulated_and_left_out(py
     assert [len(line["ratios"]) for line in found["lines"]] == [2, 2]
     assert "without AVX-512" in found["hardware"]
     assert found["left_out"] == ["make demo: left out, since it needs --release."]
+
+
+def test_a_profile_counts_each_sample_once_and_leaves_out_waiting():
+    command, worker = 'process 1:"python -m actlib"', 'process 2:"python -m actlib.workers.serve"'
+    stacks = [
+        f"{command};map (actlib/workers/pool.py:1);get (queue.py:1) 900",
+        f"{command};write_report (actlib/report/writing.py:1) 30",
+        f"{command};{worker};finish (actlib/study/runs.py:1);train (actlib/training/supervised.py:1) 200",
+        f"{command};{worker};finish (actlib/study/runs.py:1) 40",
+    ]
+    assert profiles.phases_in("\n".join(stacks), workers=2) == {
+        "the command: the report": 1.5,
+        "workers: steps": 5,
+        "workers: validating, testing and saving": 1,
+    }
+
+
+@pytest.mark.parametrize("xla", [False, True])
+def test_a_profile_of_kernels_finds_the_costly_one(xla):
+    x, function = tf.ones([1500, 1500]), tf.function(lambda x: (x @ x)[0] + 1, jit_compile=xla)
+    function(x)
+    assert re.search("matmul|ynn|dot", next(iter(profiles.operations(lambda: function(x).numpy()))).lower())

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import platform
+import shutil
 import statistics
 import tempfile
 from argparse import Namespace
@@ -49,7 +50,7 @@ def main(options: Namespace) -> None:
         say(f"Measuring {name}")
         with tempfile.TemporaryDirectory() as scratch:
             findings += BENCHMARKS[name](
-                Options(Path(scratch), options.repeats, options.scale, has_bfloat16, plain, python)
+                Options(Path(scratch), options.repeats, options.scale, has_bfloat16, plain, python, options.profile)
             )
 
     lines = [finding for finding in findings if isinstance(finding, Line)]
@@ -61,7 +62,8 @@ def main(options: Namespace) -> None:
     else:
         header = ["Work", "Baseline", "Ours", "Its time", "Ratio", "Range", "Peak GiB", "Targets"]
         table = Table("Medians over the rounds", header, list(map(_cells, lines)), text_columns=2)
-        print(plain_text(machine, notes, [table] if lines else []))
+        profiles = Table("Profiles", ["Work", "Side", "Part", "Time"], _profile_cells(lines), text_columns=3)
+        print(plain_text(machine, notes, [each for each in (table, profiles) if each.lines]))
 
 
 def _check(options: Namespace) -> None:
@@ -71,6 +73,8 @@ def _check(options: Namespace) -> None:
         raise UserError(f"--scale must be above 0 and at most 100, not {options.scale}.")
     if options.release and not options.release.is_file():
         raise UserError(f"--release {options.release} is not a file. Give another checkout's .venv/bin/python.")
+    if options.profile and not shutil.which("py-spy"):
+        raise UserError("--profile needs py-spy on the PATH: pip install py-spy")
     if options.avx2 and (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         raise UserError("--avx2 needs Linux on an x86 processor.")
 
@@ -89,6 +93,21 @@ def _cells(line: Line) -> list[str]:
     ]
 
 
+def _profile_cells(lines: list[Line]) -> list[list[str]]:
+    sides = {
+        (line.work, side.name, side.precision): side for line in lines for side in (line.ours, line.baseline) if side
+    }
+    return [
+        [work, name, part, _duration(seconds)]
+        for (work, name, _), side in sides.items()
+        for part, seconds in side.profile.items()
+    ]
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.3g} s" if seconds >= 0.1 else f"{1000 * seconds:.3g} ms"
+
+
 def _time(timing: Timing) -> str:
-    time = f"{timing.median:.3g} s" if timing.median >= 0.1 else f"{1000 * timing.median:.3g} ms"
+    time = _duration(timing.median)
     return time if timing.precision in ("", "float32") else f"{time} in {timing.precision}"

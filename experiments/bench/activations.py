@@ -5,6 +5,7 @@ On a CPU `fit` makes a graph and does not use XLA, so neither side gets that, no
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from timeit import timeit
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from .race import Contender, Options, Ready, Work, race
 
 FOURFOLD = ("gelu", "isrlu")
 TURNS = 3  # In each repeat.
-CALLS = 10  # In each turn. A single one takes milliseconds, and its time varies by a factor of two.
+CALLS = 5  # In each turn. A single one takes milliseconds, and its time varies by a factor of two.
 # The activation, whether the model runs eagerly, and its steps.
 TINY_MODELS = [("relu", False, 300), ("elu", False, 300), ("gelu", False, 300), ("relu", True, 10), ("gelu", True, 10)]
 
@@ -24,9 +25,10 @@ def activations(options: Options) -> Iterator[Finding]:
         Contender(name, partial(_set_up, name == "actlib", options), options.plain_environment)
         for name in ("actlib", "stock Keras")
     ]
-    ours, stock = race(sides, TURNS * options.repeats, 1e-3)
+    ours, stock = race(sides, options, 1e-3, TURNS)
     for work in ours:
-        yield Line(work, ours[work], stock[work], 4 if work.partition(",")[0] in FOURFOLD else 0.95)
+        calls, least = CALLS if "both ways" in work else 1, 4 if work.partition(",")[0] in FOURFOLD else 0.95
+        yield Line(work, ours[work].per(calls), stock[work].per(calls), least)
 
 
 def _set_up(is_ours: bool, options: Options) -> Ready:
@@ -43,7 +45,7 @@ def _set_up(is_ours: bool, options: Options) -> Ready:
     x, upstream = (tf.random.stateless_normal(shape, [0, seed]) for seed in (0, 1))
     for name in names():
         step = partial(tf.function(partial(_both_ways, *make(name)), autograph=False), x, upstream)
-        works[f"{name}, both ways on {' x '.join(map(str, shape))}"] = step
+        works[f"{name}, both ways on {' x '.join(map(str, shape))}"] = partial(timeit, step, number=CALLS)
         proof += [np.ravel(part)[:1000] / (1 + np.abs(part).max()) for part in step()]
     for name, is_eager, usual in TINY_MODELS:
         fit = _tiny_fit([make(name)[0] for _ in range(2)], is_eager, steps := options.scaled(usual))

@@ -31,7 +31,7 @@ def audio(options: Options) -> Iterator[Finding]:
             Contender("actlib", partial(_ours, source, clip), {}),
             Contender("librosa on every core", partial(_librosa, source, clip)),
         ]
-        ours, theirs = race(sides, options.repeats, 0.01)
+        ours, theirs = race(sides, options, 0.01)
         yield Line(f"Audio prep, {count} clips of {seconds} s", ours["prep"], theirs["prep"], 1.25)
         shutil.rmtree(folder)
 

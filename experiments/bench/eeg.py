@@ -28,7 +28,7 @@ def eeg(options: Options) -> Iterator[Finding]:
         Contender("actlib", partial(_ours, count, decoded)),
         Contender("PyTorch", partial(_theirs, count, decoded), {**WORKER_ENVIRONMENT, "USE_TORCH": "1"}),
     ]
-    ours, theirs = race(sides, options.repeats, 1e-3)
+    ours, theirs = race(sides, options, 1e-3)
     for work in ours:
         size, least = (decoded, 4) if work == "decoding" else (count, 2)
         yield Line(f"EEG {work}, {size} sentences", ours[work], theirs[work], least, most_gib=10)

@@ -14,6 +14,8 @@ class Timing:
     """One for each round."""
     gib: list[float] = field(default_factory=list)
     """The peak memory of its largest process, in each round."""
+    profile: dict[str, float] = field(default_factory=dict)
+    """The seconds of its parts, in one more turn."""
 
     @property
     def median(self) -> float:
@@ -21,7 +23,8 @@ class Timing:
 
     def per(self, count: int) -> "Timing":
         """That of one of so many equal parts."""
-        return dataclasses.replace(self, seconds=[seconds / count for seconds in self.seconds])
+        profile = {part: seconds / count for part, seconds in self.profile.items()}
+        return dataclasses.replace(self, seconds=[seconds / count for seconds in self.seconds], profile=profile)
 
 
 @dataclass(frozen=True)

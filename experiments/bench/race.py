@@ -25,11 +25,13 @@ from actlib.console import say
 from actlib.hardware import GIB, cores
 from actlib.workers.pool import WORKER_ENVIRONMENT
 
+from . import profiles
 from .lines import Timing
 
 HAS_TORCH = importlib.util.find_spec("torch") is not None
 NO_TORCH = "PyTorch is not installed, so the lines against it are left out."
 BFLOAT16_TOLERANCE = 0.03
+STARTS_PROCESSES = ("whole", "prep")  # Names of works.
 
 Work = Callable[[], Any]
 
@@ -44,6 +46,7 @@ class Options:
     """What stands for the libraries' own defaults, where the processor is simulated."""
     release: Path | None
     """The Python of an earlier release."""
+    profile: bool = False
 
     def scaled(self, count: int, least: int = 1) -> int:
         return max(least, round(count * self.scale))
@@ -68,8 +71,11 @@ class Contender:
     precision: str = "float32"
 
 
-def race(contenders: Sequence[Contender], rounds: int, tolerance: float = 0) -> list[dict[str, Timing]]:
+def race(
+    contenders: Sequence[Contender], options: Options, tolerance: float = 0, turns: int = 1
+) -> list[dict[str, Timing]]:
     """Each contender's timings by piece of work. Each lives in its own process, and must agree with the first."""
+    rounds = turns * options.repeats
     with contextlib.ExitStack() as stack:
         pools = [stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))) for _ in contenders]
         processes = list(map(_start, pools, contenders))
@@ -87,6 +93,10 @@ def race(contenders: Sequence[Contender], rounds: int, tolerance: float = 0) -> 
                     if timing := timed_works.get(work):
                         timing.gib.append(_peak_memory(process, turn := pool.submit(side.works[work])))
                         timing.seconds.append(turn.result())
+        for pool, timed_works in zip(pools, timings, strict=True) if options.profile else ():
+            for work, timing in timed_works.items():
+                if timing.name == "actlib" or work not in STARTS_PROCESSES:
+                    timing.profile.update(pool.submit(_profile, work).result())
     return timings
 
 
@@ -158,3 +168,7 @@ def _set_up(set_up: Callable[[], Ready]) -> Ready:
 
 def _take_turn(work: str) -> float:
     return timed(_works[work])
+
+
+def _profile(work: str) -> dict[str, float]:
+    return (profiles.phases if work in STARTS_PROCESSES else profiles.operations)(_works[work])

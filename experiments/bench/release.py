@@ -42,7 +42,7 @@ def _against_release(work: str, ours: Sequence[str], theirs: Sequence[str], leas
         Contender("actlib", partial(_set_up, sys.executable, ours), {}),
         Contender("the release", partial(_set_up, options.release, theirs), options.plain_environment),
     ]
-    new, old = race(sides, options.repeats)
+    new, old = race(sides, options)
     return Line(work, new["whole"], old["whole"], least)
 
 

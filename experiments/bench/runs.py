@@ -14,7 +14,7 @@ EPOCHS, STEPS, LATER_RUNS = 10, 2, 5
 
 def runs(options: Options) -> Iterator[Finding]:
     workload, later_runs = small_workload(SMALL_MLPS[:2], 1, EPOCHS, STEPS, options), options.scaled(LATER_RUNS)
-    (worker,) = race([Contender("actlib", partial(_set_up, workload, later_runs))], 2 * options.repeats)
+    (worker,) = race([Contender("actlib", partial(_set_up, workload, later_runs))], options, turns=2)
     size = f"of the MLP, with {EPOCHS} epochs of {STEPS} steps"
     yield Line(f"A row's first run {size}", worker["first"])
     yield Line(f"Each later run {size}", worker["later"].per(later_runs), most_seconds=0.3, most_growth=0.1)

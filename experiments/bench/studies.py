@@ -21,7 +21,7 @@ from .workload import PROOF_STEPS, Network, Trainee, Workload, side
 
 TOLERANCE = 0.02  # In deviations of the predictions. Another activation moves them by 0.4 or more.
 STACKED = 15
-TABLE_STEPS = 100  # An epoch of MNIST has 500.
+EPOCH_STEPS = 500  # Of MNIST.
 SMALL_MLPS = [Network("mlp", name, (96, 48)) for name in ("relu", "elu", "gelu", "swish")]
 
 
@@ -48,13 +48,13 @@ def cnn(options: Options) -> Iterator[Finding]:
 
 def table1(options: Options) -> Iterator[Finding]:
     networks = [Network("digits", "relu", list(map(int, row.split("-")))) for row in load_experiment("table1").rows]
-    workload, steps = _digits(networks, options), options.scaled(10)
+    workload, steps = _digits(networks, options.scaled(EPOCH_STEPS // 5, 5), options), options.scaled(10)
     return _lines("Table I", workload, steps, _race(workload, steps, options, "table1"), 1.5, most_gib=2)
 
 
 def table2(options: Options) -> Iterator[Finding]:
     networks = [Network("digits", row, (2048, 2048, 512)) for row in load_experiment("table2").rows]
-    workload, steps = _digits(networks, options), options.scaled(10)
+    workload, steps = _digits(networks, options.scaled(EPOCH_STEPS, 5), options), options.scaled(10)
     alone = Contender("its matrix products alone", partial(_products, workload, steps))
     *timings, products = _race(workload, steps, options, "table2", [alone])
     yield from _lines("Table II", workload, steps, timings, 1.5, most_gib=2)
@@ -76,9 +76,9 @@ def small_workload(networks: Sequence[Network], seeds: int, epochs: int, steps: 
     return Workload(networks, seeds, epochs, batch_size, data)
 
 
-def _digits(networks: Sequence[Network], options: Options) -> Workload:
+def _digits(networks: Sequence[Network], steps: int, options: Options) -> Workload:
     """Repeated digits, in MNIST's proportions."""
-    digits, steps = mnist.sample().splits["train"], options.scaled(TABLE_STEPS, 5)
+    digits = mnist.sample().splits["train"]
     train, test = (digits[np.arange(count * steps) % len(digits)] for count in (120, 20))
     np.savez(data := options.scratch / "digits.npz", x_train=train.x, y_train=train.y, x_test=test.x, y_test=test.y)
     return Workload(networks, 1, 1, 100, data)
@@ -98,7 +98,7 @@ def _race(
     contenders += [Contender("stock Keras", partial(_baseline, "keras", workload, steps, pickled))]
     if HAS_TORCH:
         contenders += [Contender("PyTorch", partial(_baseline, "torch", workload, steps, pickled))]
-    return race([*contenders, *others], options.repeats, TOLERANCE)
+    return race([*contenders, *others], options, TOLERANCE)
 
 
 def _lines(

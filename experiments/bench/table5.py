@@ -24,7 +24,7 @@ def table5(options: Options) -> Iterator[Finding]:
         Contender("stock Keras", partial(_stock, size)),
         Contender("actlib without the Fourier convolution", partial(_without_fourier, size)),
     ]
-    stock, direct, *timings = race([*baselines, *sides], options.repeats, 1e-3)
+    stock, direct, *timings = race([*baselines, *sides], options, 1e-3)
     work = f"Table V: a step of {size} patches"
     for ours in (timing["step"] for timing in timings):
         yield Line(work, ours, stock["step"], TARGETS[ours.precision], most_gib=6)

@@ -40,7 +40,7 @@ def zuco(options: Options) -> Iterator[Finding]:
             Contender("actlib", partial(_ours, first), {}, "float64"),
             Contender("whole files on every core", partial(_plain, first)),
         ]
-        ours, plain = race(sides, options.repeats, 1e-5)
+        ours, plain = race(sides, options, 1e-5)
         work = f"ZuCo prep, {FILES} MATLAB {version} files of {count} sentences"
         yield Line(work, ours["prep"], plain["prep"], 1, most_gib=1)
 
