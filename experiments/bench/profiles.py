@@ -61,7 +61,8 @@ def operations(work: Callable[[], object]) -> dict[str, float]:
     from tensorflow.tsl.profiler.protobuf.xplane_pb2 import XSpace
 
     with tempfile.TemporaryDirectory() as folder:
-        with tf.profiler.experimental.Profile(folder):
+        # Level 3 has the cheap kernels too, which are most of a tiny model.
+        with tf.profiler.experimental.Profile(folder, tf.profiler.experimental.ProfilerOptions(host_tracer_level=3)):
             work()
         planes = XSpace.FromString(next(Path(folder).rglob("*.xplane.pb")).read_bytes()).planes
     seconds = Counter[str]()
