@@ -38,7 +38,7 @@ def test_a_benchmark_runs_both_sides_and_says_what_was_simulated_and_left_out(py
 
 
 def test_a_profile_counts_each_sample_once_and_leaves_out_waiting():
-    command, worker = 'process 1:"python -m actlib"', 'process 2:"python -m actlib.workers.serve"'
+    command, worker = 'process 1:"python -c x = 7\n\nrun(x)"', 'process 2:"python -m actlib.workers.serve"'
     stacks = [
         f"{command};map (actlib/workers/pool.py:1);get (queue.py:1) 900",
         f"{command};write_report (actlib/report/writing.py:1) 30",

@@ -61,7 +61,7 @@ class KerasScoring:
         x, y, weights = keras.utils.unpack_x_y_sample_weight(batch)
         outputs = self.model(x, training=False)
         guesses = [
-            internals.with_mask(tf.broadcast_to(tf.cast(guess, real.dtype), tf.shape(real)), internals.mask_of(real))
+            internals.with_mask(tf.broadcast_to(tf.cast(guess, real.dtype), _shape(real, y)), internals.mask_of(real))
             for real, guess in zip(keras.tree.flatten(outputs), self.guess or (), strict=True)
         ]
         outputs = keras.tree.pack_sequence_as(outputs, guesses)
@@ -142,6 +142,12 @@ class _Pass:
         for variable, part in zip(variables, tf.split(state, [math.prod(v.shape) for v in variables]), strict=True):
             variable.assign(tf.cast(tf.reshape(part, variable.shape), variable.dtype))
         return self._results()
+
+
+def _shape(output: tf.Tensor, y: Any) -> Any:
+    """Where the graph knows an example's shape, asking the output for it would run the whole model for nothing."""
+    each = output.shape[1:]
+    return [tf.shape(tf.nest.flatten(y)[0])[0], *each] if each.is_fully_defined() else tf.shape(output)
 
 
 def _close(first: float, second: float) -> bool:

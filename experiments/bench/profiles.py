@@ -45,7 +45,8 @@ def phases(work: Callable[[], object]) -> dict[str, float]:
 
 def phases_in(stacks: str, workers: int) -> dict[str, float]:
     seconds = Counter[str]()
-    for stack, _, samples in (line.rpartition(" ") for line in stacks.splitlines()):
+    # A stack starts with its process's command, which may have several lines.
+    for stack, samples in re.findall(r"(process .*?) (\d+)(?=\nprocess |\s*\Z)", stacks, re.DOTALL):
         if not re.search(WAITING, stack) and not stack.endswith('"'):  # That is a process with no frame of its own.
             phase = next(name for name, frame in PHASES.items() if re.search(frame, stack))
             who, sharing = ("workers", workers) if "actlib.workers.serve" in stack else ("the command", 1)
