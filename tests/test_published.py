@@ -1,8 +1,10 @@
 """What stands in results/ and the manual can be checked by a reader."""
 
+import json
 import re
 import shutil
 from pathlib import Path
+from statistics import median
 
 import pytest
 
@@ -44,3 +46,11 @@ def test_the_published_simulation_follows_from_the_code():
     published = (ROOT / "results/verdict-simulation.md").read_text("utf-8")
     assert f"| 50 | {100 * rates[0]:.1f} |" in published
     assert f"| 10,000 | {100 * rates[1]:.1f} |" in published
+
+
+def test_every_ratio_in_the_manual_is_one_that_was_measured():
+    lines = [line for file in (ROOT / "results/speed").iterdir() for line in json.loads(file.read_text())["lines"]]
+    measured = {tuple(f"{of(line['ratios']):.2f}" for of in (median, min, max)) for line in lines if line["ratios"]}
+    printed = re.findall(r"([\d.]+)x\W* \(([\d.]+)\W([\d.]+)\)", (ROOT / "docs/performance.md").read_text("utf-8"))
+    assert len(printed) > 60
+    assert set(printed) <= measured

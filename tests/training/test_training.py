@@ -1,5 +1,7 @@
+import gc
 import itertools
 import math
+import weakref
 from functools import partial
 
 import keras
@@ -149,6 +151,27 @@ def test_a_diverged_run_stops_at_once(tmp_path):
     trained = run(tmp_path, learner(small("chebyshev3", [8] * 8, init_scale=10)))
     assert trained.best_epoch is None
     assert [math.isfinite(line["train_loss"]) for line in trained.history] == [False]
+
+
+@pytest.mark.parametrize(("values", "pause"), [(10, 2), (20_000_000, 10), (10**9, 60)])
+def test_a_larger_checkpoint_is_written_less_often_but_once_a_minute(tmp_path, monkeypatch, values, pause):
+    monkeypatch.setattr("actlib.training.checkpoint.SECONDS_BETWEEN_WRITES", 2)
+    monkeypatch.setattr("actlib.training.checkpoint.save", lambda path, *_: path.touch())
+    checkpoint, state = Checkpoint(tmp_path), [tf.TensorSpec([values])]
+    for earlier, is_written in (pause - 1, False), (1, True):
+        checkpoint.written_at -= earlier
+        checkpoint.save([], 0, state)
+        assert checkpoint.latest.exists() == is_written
+
+
+def test_a_finished_run_leaves_no_weights_in_memory(tmp_path):
+    finished = learner(small("gelu"))
+    run(tmp_path / "checkpoint", finished)
+    finished.probe(), finished.finish(tmp_path)
+    memory, finished = weakref.ref(finished.weights[0].value.handle), None
+    keras.utils.clear_session()
+    gc.collect()
+    assert memory() is None
 
 
 def test_a_cut_checkpoint_is_named(tmp_path):
