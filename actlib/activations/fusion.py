@@ -7,6 +7,7 @@ may be an export, so it gets Keras's own operations.
 from __future__ import annotations
 
 import math
+import weakref
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from itertools import takewhile
@@ -111,6 +112,7 @@ class Kernels:
     """One formula's compiled value and gradients, for one dtype."""
 
     _known: ClassVar[dict[Hashable, Kernels]] = {}
+    layer: Activation
 
     @classmethod
     def of(cls, layer: Activation, dtype: tf.DType) -> Kernels:
@@ -118,11 +120,11 @@ class Kernels:
         if key not in cls._known:
             cls._known[key] = cls(layer, dtype)
         # Kernels are traced on first use, by when an earlier layer's options may have been changed.
-        cls._known[key].layer = layer
+        # Not the layer itself, which would keep the weights of every layer before it.
+        cls._known[key].layer = weakref.proxy(layer)
         return cls._known[key]
 
     def __init__(self, layer: Activation, dtype: tf.DType) -> None:
-        self.layer = layer
         self.eager_sizes: set[int] = set()
         # Kernels get flat tensors: with a reshape inside, XLA takes some functions, such as tanh, one value at a time.
         flat = tf.TensorSpec([None, *_flat_shape(layer)[1:]], dtype)
