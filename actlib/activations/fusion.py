@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from itertools import takewhile
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import tensorflow as tf
 
@@ -112,7 +112,7 @@ class Kernels:
     """One formula's compiled value and gradients, for one dtype."""
 
     _known: ClassVar[dict[Hashable, Kernels]] = {}
-    layer: Activation
+    layer: Any
 
     @classmethod
     def of(cls, layer: Activation, dtype: tf.DType) -> Kernels:

@@ -63,6 +63,8 @@ class EegSettings(Training):
     beams: int = within(5, 1, 100)
     repetition_penalty: float = within(5.0, 1)
     no_repeat_ngram: int = added(3, before=0, low=0, high=1000)
+    skip_unknown: bool = added(True, before=False)
+    """Whether the loss on eva leaves out words that the tokenizer lacks."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -138,7 +140,8 @@ class EegTask:
             "adam": partial(keras.optimizers.Adam, rate),
         }[settings.optimizer]
         stages = [settings.epochs * settings.frozen_stage, settings.epochs]
-        return Decoding(model, splits, optimizer, stages, settings.batch_size, seed)
+        skipped = model.bart.tokenizer.token_to_id("<unk>") if settings.skip_unknown else None
+        return Decoding(model, splits, optimizer, stages, settings.batch_size, seed, skipped)
 
     @cached_property
     def _local_bart(self) -> dict[str, str]:

@@ -54,9 +54,10 @@ class Decoding(Learner):
         stages: Sequence[int],
         batch_size: int,
         seed: int,
+        skipped_token: int | None = None,
     ) -> None:
         self.model, self.splits, self.new_optimizer = model, splits, optimizer
-        self.stages, self.batch_size, self.seed = stages, batch_size, seed
+        self.stages, self.batch_size, self.seed, self.skipped_token = stages, batch_size, seed, skipped_token
         self.steps = math.ceil(len(splits["train"].texts) / batch_size)
         self.size = sum(math.prod(weight.shape) for weight in model.encoder.trainable_weights)
         self.train_losses: list[tf.Tensor] = []
@@ -92,7 +93,9 @@ class Decoding(Learner):
         losses = np.concatenate(
             [self._losses(*batch) for batch in eva.batches(np.arange(len(eva.texts)), self.batch_size)]
         )
-        return {"train_loss": float(np.mean(self.train_losses)), "eva_loss": float(np.mean(losses))}
+        # Training never shows the token of an unknown word, so its loss only grows, and would pick too early an epoch.
+        counted = losses[np.concatenate(eva.tokens) != self.skipped_token]
+        return {"train_loss": float(np.mean(self.train_losses)), "eva_loss": float(np.mean(counted))}
 
     def probe(self) -> dict[str, Reading]:
         return self._probe(*self.splits["eva"].batch(self._spaced(PROBED)))

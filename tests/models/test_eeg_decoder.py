@@ -194,6 +194,16 @@ def test_a_run_cut_in_each_stage_ends_like_an_unbroken_one(tmp_path, monkeypatch
     assert [line["eva_loss"] for line in run("cut").history] == [line["eva_loss"] for line in run("whole").history]
 
 
+def test_words_that_the_tokenizer_lacks_do_not_pick_the_epoch():
+    model, texts = decoder(), ["a new b", "c a"]
+    eva = Sentences(EEG[:2], texts, [np.array(model.bart.tokens(text, 20), "int32") for text in texts])
+    each = model.losses(*eva.batch([0, 1])).numpy()
+    for skipped, expected in (None, each), (model.bart.tokenizer.token_to_id("<unk>"), np.delete(each, 2)):
+        learner = Decoding(model, {"train": eva, "eva": eva}, keras.optimizers.Adam, [1], 1, 0, skipped)
+        learner.train_losses = [0]
+        assert learner.evaluate()["eva_loss"] == pytest.approx(expected.mean(), rel=1e-5)
+
+
 def save(model, folder, safetensors=True):
     tokenizer = tokenizers.Tokenizer.from_str(model.bart.tokenizer.to_str())
     tokenizer.enable_padding(length=12)
