@@ -44,6 +44,8 @@ def activate(layer: Activation, x: tf.Tensor, theta: Tensors) -> tf.Tensor:
             return Kernels.of(layer, x.dtype).stock(x, list(theta))
         return _stock(layer, x, theta)
     may_be_exported = not tf.executing_eagerly() and not modes.is_taped()
+    if _is_from_outer_graph(x):
+        x = tf.identity(x)  # The gradient of a tf.cond cannot take a tensor from outside its branch.
 
     def gradient(upstream: tf.Tensor) -> Tensors:
         if _is_worth_compiling(x) and not modes.is_exporting():
@@ -65,6 +67,10 @@ def activate(layer: Activation, x: tf.Tensor, theta: Tensors) -> tf.Tensor:
     if tf.is_symbolic_tensor(y):
         tie_to_graph(y)
     return y
+
+
+def _is_from_outer_graph(x: tf.Tensor) -> bool:
+    return tf.is_symbolic_tensor(x) and x.graph is not tf.compat.v1.get_default_graph()
 
 
 def _is_worth_compiling(x: tf.Tensor) -> bool:

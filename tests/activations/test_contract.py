@@ -201,6 +201,14 @@ def test_gradients_pass_through_control_flow(name, flow, compiled):
     np.testing.assert_allclose(slope(x), exact(name, layer, x, 1), 1e-5, 1e-5)
 
 
+@pytest.mark.parametrize("name", ["isrlu", "prelu"])
+def test_a_tape_outside_the_function_sees_through_a_branch_that_takes_its_input(name, compiled):
+    layer, x = make(name), POINTS.astype("float32")
+    layer(x)
+    branch = tf.function(lambda x: tf.cond(tf.size(x) > 0, lambda: layer(x), lambda: x), [tf.TensorSpec([None])])
+    np.testing.assert_allclose(reverse(branch)(tf.constant(x)), exact(name, layer, x, 1), 1e-5, 1e-5)
+
+
 @every
 @both_ways
 def test_huge_inputs_are_right_wherever_the_truth_fits_and_nan_stays_nan(name):
