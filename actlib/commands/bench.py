@@ -98,7 +98,7 @@ def _profile_cells(lines: list[Line]) -> list[list[str]]:
         (line.work, side.name, side.precision): side for line in lines for side in (line.ours, line.baseline) if side
     }
     return [
-        [work, name, part, _duration(seconds)]
+        [work, _in_precision(name, side), part, _duration(seconds)]
         for (work, name, _), side in sides.items()
         for part, seconds in side.profile.items()
     ]
@@ -109,5 +109,8 @@ def _duration(seconds: float) -> str:
 
 
 def _time(timing: Timing) -> str:
-    time = _duration(timing.median)
-    return time if timing.precision in ("", "float32") else f"{time} in {timing.precision}"
+    return _in_precision(_duration(timing.median), timing)
+
+
+def _in_precision(text: str, timing: Timing) -> str:
+    return text if timing.precision in ("", "float32") else f"{text} in {timing.precision}"

@@ -46,12 +46,18 @@ def _ours(source: Path, clip: Path) -> Ready:
         shutil.rmtree(out := source.with_name("ours"), ignore_errors=True)
         prepare(source, out, FrontEnd())
 
-    return Ready({"prep": prep}, np.array(list(LogMel(FrontEnd(rate=RATE)).patches(blocks(clip, RATE)))))
+    return Ready(
+        {"prep": prep}, np.array(list(LogMel(FrontEnd(rate=RATE)).patches(blocks(clip, RATE)))), command="prep"
+    )
 
 
 def _librosa(source: Path, clip: Path) -> Ready:
     (out := source.with_name("theirs")).mkdir()
-    return Ready({"prep": on_every_core(partial(_write_patches, out), list(source.glob("*/*.wav")))}, _patches(clip))
+    return Ready(
+        {"prep": on_every_core(partial(_write_patches, out), list(source.glob("*/*.wav")))},
+        _patches(clip),
+        command="prep",
+    )
 
 
 def _write_patches(out: Path, clip: Path) -> None:

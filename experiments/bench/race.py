@@ -31,7 +31,6 @@ from .lines import Timing
 HAS_TORCH = importlib.util.find_spec("torch") is not None
 NO_TORCH = "PyTorch is not installed, so the lines against it are left out."
 BFLOAT16_TOLERANCE = 0.03
-STARTS_PROCESSES = ("whole", "prep")  # Names of works.
 
 Work = Callable[[], Any]
 
@@ -61,6 +60,8 @@ class Ready:
     """Numbers that show what it computes. None if it is not meant to compute the same as the others."""
     variant: str = ""
     """Which of its ways of working won the trial."""
+    command: str | None = None
+    """The work that runs in other processes, which takes another profiler."""
 
 
 @dataclass(frozen=True)
@@ -93,10 +94,12 @@ def race(
                     if timing := timed_works.get(work):
                         timing.gib.append(_peak_memory(process, turn := pool.submit(side.works[work])))
                         timing.seconds.append(turn.result())
-        for pool, timed_works in zip(pools, timings, strict=True) if options.profile else ():
+        for pool, side, timed_works in zip(pools, ready, timings, strict=True) if options.profile else ():
             for work, timing in timed_works.items():
-                if timing.name == "actlib" or work not in STARTS_PROCESSES:
-                    timing.profile.update(pool.submit(_profile, work).result())
+                if work != side.command:
+                    timing.profile.update(pool.submit(_profile, profiles.operations, work).result())
+                elif timing.name == "actlib":  # The phases are those of our own commands.
+                    timing.profile.update(pool.submit(_profile, profiles.phases, work).result())
     return timings
 
 
@@ -170,5 +173,5 @@ def _take_turn(work: str) -> float:
     return timed(_works[work])
 
 
-def _profile(work: str) -> dict[str, float]:
-    return (profiles.phases if work in STARTS_PROCESSES else profiles.operations)(_works[work])
+def _profile(profiler: Callable[[Work], dict[str, float]], work: str) -> dict[str, float]:
+    return profiler(_works[work])

@@ -47,4 +47,4 @@ def _against_release(work: str, ours: Sequence[str], theirs: Sequence[str], leas
 
 
 def _set_up(python: object, arguments: Sequence[object]) -> Ready:
-    return Ready({"whole": partial(run_python, *arguments, python=python)})
+    return Ready({"whole": partial(run_python, *arguments, python=python)}, command="whole")

@@ -128,7 +128,7 @@ def _ours(workload: Workload, steps: int, whole: Callable[[], None]) -> Ready:
     proof = _proof(workload, library.trainee)
     epoch = library.trainee(workload.networks[0], _batches(workload, steps), workload.batch_size).epoch
     epoch()
-    return Ready({"whole": whole, "steps": epoch}, proof)
+    return Ready({"whole": whole, "steps": epoch}, proof, command="whole")
 
 
 def _baseline(name: str, workload: Workload, steps: int, pickled: Path) -> Ready:
@@ -141,7 +141,7 @@ def _baseline(name: str, workload: Workload, steps: int, pickled: Path) -> Ready
     whole = partial(run_python, "-m", sizes.__name__, name, variant, pickled)
     once_compiled = fastest(epochs, 2)
     label = variant if once_compiled == variant else f"{variant} for whole runs, {once_compiled} for a step"
-    return Ready({"whole": whole, "steps": epochs[once_compiled]}, proof, label)
+    return Ready({"whole": whole, "steps": epochs[once_compiled]}, proof, label, command="whole")
 
 
 def _stacked(workload: Workload, steps: int) -> Ready:

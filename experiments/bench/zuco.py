@@ -50,11 +50,13 @@ def _ours(first: Path) -> Ready:
         shutil.rmtree(out := first.parent / "out", ignore_errors=True)
         prepare(first.parent, out, Selection())
 
-    return Ready({"prep": prep}, np.concatenate([recording.eeg for recording in read_file(first)[0]]))
+    return Ready({"prep": prep}, np.concatenate([recording.eeg for recording in read_file(first)[0]]), command="prep")
 
 
 def _plain(first: Path) -> Ready:
-    return Ready({"prep": on_every_core(_write_means, list(first.parent.glob("*.mat")))}, _plain_means(first))
+    return Ready(
+        {"prep": on_every_core(_write_means, list(first.parent.glob("*.mat")))}, _plain_means(first), command="prep"
+    )
 
 
 def _write_means(path: Path) -> None:
