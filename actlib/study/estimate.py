@@ -1,6 +1,5 @@
 """What `--dry-run` prints."""
 
-import math
 import time
 from dataclasses import dataclass
 from functools import partial
@@ -53,6 +52,8 @@ def print_estimate(
 
 def _estimate(task: Task, row: Row) -> Estimate:
     """Time a few steps of each stage."""
+    from actlib.training.checkpoint import stored_bytes  # It loads TensorFlow, which only a worker should.
+
     learner = task.learner(row, 0)
     seconds, working, kept = 0.0, 0, 0
     for stage, epochs in enumerate(learner.stages):
@@ -65,6 +66,6 @@ def _estimate(task: Task, row: Row) -> Estimate:
             if time.perf_counter() - began > TIMED_SECONDS:
                 break
         seconds += (time.perf_counter() - began) / (last - first) * learner.steps * epochs
-        kept, state = (4 * sum(math.prod(v.shape) for v in group) for group in (learner.weights, learner.state))
+        kept, state = stored_bytes(learner.weights), stored_bytes(learner.state)
         working = 2 * (state + kept)  # A new checkpoint is written before the old one goes.
     return Estimate(seconds, working, kept)

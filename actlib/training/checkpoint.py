@@ -34,14 +34,14 @@ class Checkpoint:
         return json.loads(load(self.latest, [], whole_file=False)) if self.latest.exists() else []
 
     def keep_best(self, epoch: int, weights: list[Any]) -> None:
-        if _bytes(weights) <= MOST_HELD_BYTES:
+        if stored_bytes(weights) <= MOST_HELD_BYTES:
             self.held = epoch, [weight.numpy() for weight in weights]
         else:
             self._write_best(epoch, weights)
 
     def save(self, history: History, best: int, state: list[Any]) -> None:
         """Record the epoch that has just ended, if it is time to. `best` is the number of the best one so far."""
-        pause = min(SECONDS_BETWEEN_WRITES * math.ceil(_bytes(state) / BYTES_A_PAUSE), LONGEST_PAUSE)
+        pause = min(SECONDS_BETWEEN_WRITES * math.ceil(stored_bytes(state) / BYTES_A_PAUSE), LONGEST_PAUSE)
         if time.monotonic() - self.written_at < pause:
             return
         # In this order a kill at any moment leaves a `latest` whose best epoch is still there.
@@ -75,7 +75,7 @@ class Checkpoint:
         return self.folder / f"best{epoch}"
 
 
-def _bytes(variables: list[Any]) -> int:
+def stored_bytes(variables: list[Any]) -> int:
     return sum(4 * math.prod(variable.shape) for variable in variables)
 
 
