@@ -62,7 +62,8 @@ def _gains(axes: Axes, summary: Summary, task: str) -> None:
             axes.plot([each.gain - each.margin, each.gain + each.margin], [place] * 2, color=colour, linewidth=1.2)
             axes.plot(each.gain, place, marker, color=colour, markersize=4.5, gid=name)
     axes.set_title(textwrap.fill(task, 20), y=1, weight="bold")
-    axes.set_xlabel(textwrap.fill(f"gain in {summary.sweeps[task].score.phrase}", 22))
+    score = summary.sweeps[task].score
+    axes.set_xlabel(textwrap.fill(f"{'gain' if score.higher_is_better else 'fall'} in {score.phrase}", 22))
 
 
 def _count_tasks(axes: Axes, summary: Summary) -> None:
