@@ -55,14 +55,14 @@ class Sweep:
                     return shard.folder(out, run)
             return None
 
-        def read(run: Run) -> Result | None:
-            return Result.read(folder) if (folder := find(run)) else None
+        def trial(run: Run) -> Result | None:
+            return Result.read(folder, with_history=False) if (folder := find(run)) else None
 
         study = shards.study
         folders = {run: folder for run in study.runs if (folder := find(run))}
         tuned = [row for row in study.rows if study.tune and study.definitions[row].learning_rate]
         results = {run: Result.read(folder) for run, folder in folders.items()}
-        return cls(study, results, folders, {row: search(study, row, read) for row in tuned})
+        return cls(study, results, folders, {row: search(study, row, trial) for row in tuned})
 
     @property
     def rows(self) -> list[str]:

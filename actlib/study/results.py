@@ -49,13 +49,13 @@ class Result:
     """A line for each epoch."""
 
     @classmethod
-    def read(cls, folder: Path) -> "Result":
+    def read(cls, folder: Path, with_history: bool = True) -> "Result":
+        """Nothing needs a trial's history, so a study can be shared without those files."""
         advice = f"Delete {folder} to train the run anew."
         format, content = read_versioned(folder / RESULT, FORMAT, advice)
         try:
             content = format1.result(content) if format == 1 else content
-            with (folder / HISTORY).open(encoding="utf-8", newline="") as file:
-                history = [{key: float(cell or "nan") for key, cell in line.items()} for line in csv.DictReader(file)]
+            history = _read_history(folder / HISTORY) if with_history else []
             metrics = {name: math.nan if value is None else value for name, value in content["metrics"].items()}
             floors = {name: Score(**score) for name, score in content["floors"].items()}
             content.update(history=history, metrics=metrics, floors=floors)
@@ -71,3 +71,8 @@ class Result:
         del content["history"]
         # JSON has no NaN or infinity, which a layer's variance can reach while the loss is still finite.
         write_json(folder / RESULT, json.loads(json.dumps(content), parse_constant=lambda name: None), FORMAT)
+
+
+def _read_history(path: Path) -> list[dict[str, float]]:
+    with path.open(encoding="utf-8", newline="") as file:
+        return [{key: float(cell or "nan") for key, cell in line.items()} for line in csv.DictReader(file)]

@@ -56,19 +56,21 @@ class Trainer:
                 with _in_plain_words(run, folder):
                     self._train(run, rate, folder, is_shown).write(folder)
             shutil.rmtree(folder / CHECKPOINT, ignore_errors=True)
-        return Result.read(folder)
+        return Result.read(folder, with_history=run.trial_rate is None)
 
     def _learning_rate(self, row: str) -> float | None:
         """Any trials that the search still lacks are trained here, so runs can start in any order, on any node."""
         if not self.study.tune:
             return self.study.definitions[row].learning_rate
-        while (search := tuning.search(self.study, row, self._result)).waiting:
+        while (search := tuning.search(self.study, row, self._trial)).waiting:
             if not any([self.finish(trial, wait=False, is_shown=False) for trial in search.waiting]):  # noqa: C419
                 self.finish(search.waiting[0], is_shown=False)
         return search.rate
 
-    def _result(self, run: Run) -> Result | None:
-        return Result.read(self.study.folder(self.out, run)) if self.study.is_finished(self.out, run) else None
+    def _trial(self, run: Run) -> Result | None:
+        if not self.study.is_finished(self.out, run):
+            return None
+        return Result.read(self.study.folder(self.out, run), with_history=False)
 
     def _train(self, run: Run, rate: float | None, folder: Path, is_shown: bool) -> Result:
         from actlib.training.board import Board

@@ -178,6 +178,8 @@ def test_a_tuned_study_shows_its_rates_and_marks_those_in_doubt(made_up, runs, t
         for rate, examples in zip(rates, made_up.answers(*percents), strict=False):
             for seed in TRIAL_SEEDS:
                 made_up.run(study, tmp_path, Run(row, seed, rate), examples)
+    for history in tmp_path.glob("up/trials/*/history.csv"):  # As in a study that was shared.
+        history.unlink()
     sweep = Sweep.read(tmp_path)
     assert sweep.learning_rates == {"relu": 0.01, "up": 0.1, "same": 0.01, "late": None}
     assert [marks(sweep, row) for row in trials] == [
