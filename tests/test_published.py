@@ -11,12 +11,14 @@ import pytest
 from actlib.experiments import verdict_simulation as simulation
 
 ROOT = Path(__file__).parents[1]
-STUDIES = sorted(file.parent for file in (ROOT / "results").rglob("study.json"))
+STUDIES = sorted(file.parent for file in (ROOT / "results").rglob("table.md"))
 PAGES = [ROOT / "README.md", ROOT / "results/README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize("study", STUDIES, ids=lambda study: study.name)
-def test_a_published_table_is_whole_and_follows_from_its_runs(study, cli, tmp_path):
+def test_a_published_table_is_whole_and_follows_from_its_runs(study, cli, tmp_path, monkeypatch):
+    if not (study / "study.json").exists():  # A summary, whose studies are drawn in their own turn.
+        monkeypatch.setattr("actlib.report.writing._drawings", lambda sweep: [])
     shutil.copytree(study, tmp_path / "copy", ignore=shutil.ignore_patterns("table.*", "report.html", "figures"))
     cli("report", "copy")
     rebuilt = (tmp_path / "copy/table.md").read_text("utf-8")

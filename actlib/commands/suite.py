@@ -58,6 +58,7 @@ def main(options: Namespace) -> None:
     if dispatch.trains_here:
         from .report import show_summary
 
-        show_summary([out / name for name in TASKS if (out / name / STUDY).exists()], out)
+        # In the order that `actlib report` finds them in, so that it writes the same summary.
+        show_summary([out / name for name in sorted(TASKS) if (out / name / STUDY).exists()], out)
     elif not dispatch.dry_run:
         say(f"\nWhen the jobs are done, the summary is written by: actlib report {shlex.quote(str(out))}")

@@ -48,8 +48,11 @@ class Summary:
         """Those that are ranked in the most tasks come first, and then by mean rank."""
         return sorted(self.outcomes, key=lambda row: (-len(ranks := self.ranks(row)), sum(ranks)))
 
+    def ranked_in(self, row: str) -> list[str]:
+        return [task for task, each in self.outcomes[row].items() if not math.isnan(each.rank)]
+
     def ranks(self, row: str) -> list[float]:
-        return [each.rank for each in self.outcomes[row].values() if not math.isnan(each.rank)]
+        return [self.outcomes[row][task].rank for task in self.ranked_in(row)]
 
     def mean_rank(self, row: str) -> float:
         return fmean(self.ranks(row) or [math.nan])

@@ -33,7 +33,7 @@ ARROWS = {"better": " ↑", "worse": " ↓"}
 
 
 def write_summary(folders: Iterable[Path], out: Path) -> Summary:
-    """Bring each study's own report up to date, and write report.html, the tables and a figure over all to `out`."""
+    """Bring each study's own report up to date, and write report.html, the tables and figures over all to `out`."""
     studies = _named(find_studies(folders))
     if (out / STUDY).exists():
         raise UserError(f"{out} holds a study, whose report the summary would replace. Choose another output folder.")
@@ -84,9 +84,9 @@ def _link(page: Path, out: Path) -> str:
 
 
 def _drawings(summary: Summary) -> list["Drawing"]:
-    from .summary_figure import drawing
+    from . import overview_figure, summary_figure
 
-    return [drawing(summary)]
+    return [overview_figure.drawing(summary), summary_figure.drawing(summary)]
 
 
 def _tasks(count: int) -> str:
@@ -98,9 +98,9 @@ def _title(summary: Summary) -> str:
 
 
 def _verdict(summary: Summary) -> str:
-    if not (tasks := _ranked_in(summary, summary.rows[0])):
+    if not (tasks := summary.ranked_in(summary.rows[0])):
         return "No task has two rows with a finished run yet."
-    rivals = [row for row in summary.rows if _ranked_in(summary, row) == tasks]
+    rivals = [row for row in summary.rows if summary.ranked_in(row) == tasks]
     if len(rivals) > 1:
         mean = summary.mean_rank(rivals[0])
         leaders = [row for row in rivals if summary.mean_rank(row) == mean]
@@ -123,10 +123,6 @@ def _verdict(summary: Summary) -> str:
     if doubted := [row for row in leaders if _marks(summary, row)]:
         found.append(f"See the marks on {listed(doubted)}.")
     return " ".join([*found, "Ranks follow the means and are no test. None of this speaks for other or larger models."])
-
-
-def _ranked_in(summary: Summary, row: str) -> list[str]:
-    return [task for task, each in summary.outcomes[row].items() if not math.isnan(each.rank)]
 
 
 def _notes(summary: Summary) -> list[str]:

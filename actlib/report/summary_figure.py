@@ -6,6 +6,8 @@ import textwrap
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from actlib.metrics import Metric
+
 from .canvas import COLOURS, canvas
 from .figures import LINE, Drawing, add_legend, short_name
 from .ranking import Summary
@@ -46,6 +48,10 @@ def drawing(summary: Summary) -> Drawing:
     return Drawing("summary", "Each row's gain over its baseline with the 95% interval, mean rank, and cost", figure)
 
 
+def gain_label(score: Metric) -> str:
+    return f"{'gain' if score.higher_is_better else 'fall'} in {score.phrase}"
+
+
 def _gains(axes: Axes, summary: Summary, task: str) -> None:
     axes.axvline(0, color="black", linewidth=0.8)
     for place, row in enumerate(summary.rows):
@@ -62,8 +68,7 @@ def _gains(axes: Axes, summary: Summary, task: str) -> None:
             axes.plot([each.gain - each.margin, each.gain + each.margin], [place] * 2, color=colour, linewidth=1.2)
             axes.plot(each.gain, place, marker, color=colour, markersize=4.5, gid=name)
     axes.set_title(textwrap.fill(task, 20), y=1, weight="bold")
-    score = summary.sweeps[task].score
-    axes.set_xlabel(textwrap.fill(f"{'gain' if score.higher_is_better else 'fall'} in {score.phrase}", 22))
+    axes.set_xlabel(textwrap.fill(gain_label(summary.sweeps[task].score), 22))
 
 
 def _count_tasks(axes: Axes, summary: Summary) -> None:

@@ -2,6 +2,7 @@ import csv
 
 import pytest
 
+from actlib.report import overview_figure
 from actlib.report.summary import as_text, write_summary
 from actlib.tasks.task import Data
 
@@ -48,6 +49,23 @@ def test_the_summary_gives_gains_ranks_and_costs(suite, no_figures, tmp_path):
     assert "In late: Partial: 6 of 6 runs are missing" in text
 
 
+def test_the_overview_has_each_gain_in_its_place_and_ranks_only_rows_that_met_in_every_task(
+    suite, no_figures, tmp_path
+):
+    summary = write_summary([suite / "text", suite / "error #1", suite / "late"], tmp_path / "out")
+    (axes,) = overview_figure.drawing(summary).figure.axes
+    lines = {name.get_text(): [] for name in axes.get_yticklabels()}
+    for text in sorted(axes.texts, key=lambda text: text.get_position()):
+        lines[list(lines)[text.get_position()[1]]].append(text.get_text())
+    assert lines == {
+        "GELU": ["+10 ↑", "+10 ↑", "missing", "1.5", "2.00x"],
+        "ReLU": ["baseline", "baseline", "missing", "2.5", "1.00x"],
+        "SwiGLU": ["+15 ↑", "not run", "not run", "1.00x"],
+        "Sine": ["not run", "+19, 1 diverged", "not run", "1.00x"],
+    }
+    assert axes.get_xticklabels()[1].get_text().split() == ["fall", "in", "test", "score"]
+
+
 def test_a_row_does_not_lead_for_being_the_only_one_in_every_task(made_up, no_figures, tmp_path):
     made_up(tmp_path / "a", {"relu": made_up.answers(50), "elu": made_up.answers(90)})
     made_up(tmp_path / "b", {"relu": made_up.answers(50), "gelu": made_up.answers(90)}, data=Data("other", "1"))
@@ -58,7 +76,7 @@ def test_a_row_does_not_lead_for_being_the_only_one_in_every_task(made_up, no_fi
 def test_a_folder_of_different_studies_gets_a_summary_that_links_to_each(cli, page, suite):
     assert "Activations over 3 tasks" in cli("report", "suite").out
     page.goto((suite / "report.html").as_uri())
-    assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 1
+    assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 2
     assert page.locator("b").count() == 0
     page.click("a:text('error #1')")
     assert page.url == (suite / "error #1/report.html").as_uri()
