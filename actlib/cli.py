@@ -137,7 +137,7 @@ def _parser() -> Parser:
 
     report = add(commands, "report", "tables, figures and report.html from the runs under a folder")
     report.add_argument("folders", type=_path, nargs="+", metavar="DIR", help="several studies give one summary")
-    report.add_argument("--out", type=_path, metavar="DIR", help="where to write (default: the one DIR)")
+    report.add_argument("--out", type=_path, metavar="DIR", help="where to write (default: DIR, if only one is given)")
 
     score = add(commands, "score", "BLEU and ROUGE of a file's prediction and reference columns")
     score.add_argument("pairs", type=_path, metavar="PAIRS.csv")
@@ -159,9 +159,9 @@ def _parser() -> Parser:
         metavar="NAME",
         help="default: mlp transformer cnn diabetes demo runs table1 table2 table5 activations audio zuco eeg start",
     )
-    bench.add_argument("--repeats", type=_count, default=3, metavar="N", help="turns that each side takes (3)")
+    bench.add_argument("--repeats", type=_count, default=3, metavar="N", help="rounds of timing (3)")
     bench.add_argument("--scale", type=float, default=1.0, metavar="X", help="multiplies the amount of data (1)")
-    bench.add_argument("--release", type=_path, metavar="PYTHON", help="an earlier release's, for diabetes and demo")
+    bench.add_argument("--release", type=_path, metavar="PYTHON", help="an earlier release's Python, as a baseline")
     bench.add_argument("--avx2", action="store_true", help="simulate a processor without AVX-512, on both sides")
     bench.add_argument("--profile", action="store_true", help="also show where the time goes; needs py-spy")
     bench.add_argument("--json", action="store_true", help="print JSON")
@@ -172,11 +172,11 @@ def _add_run_options(parser: argparse.ArgumentParser) -> argparse.ArgumentParser
     add = parser.add_argument
     add("--data", type=_path, metavar="DIR", help="MNIST's files, or the output of `actlib prep`")
     add("--out", type=_path, metavar="DIR", help="default: runs/<table>, or runs/<table>-quick")
-    add("--quick", action="store_true", help="a short trial on data that is at hand")
+    add("--quick", action="store_true", help="a short check on data that is at hand")
     add("--only", metavar="ROW[,ROW]", help="these rows alone")
     add("--activations", metavar="NAME[,NAME]", help="other activations than the paper's; your own as FILE.py:NAME")
     add("--seeds", default="0", metavar="0,1,2", help="default: 0")
-    add("--epochs", metavar="N", help="default: the paper's")
+    add("--epochs", metavar="N", help="default: 100, or 10 a stage for eeg")
     add("--set", action="extend", nargs="+", default=[], metavar="KEY=VALUE", help="any other setting")
     add("--tune", action="store_true", help="judge each row at its own best learning rate")
     return _add_machine_options(parser)
@@ -188,7 +188,7 @@ def _add_suite_options(parser: argparse.ArgumentParser) -> argparse.ArgumentPars
     add("--tasks", metavar="TASK[,TASK]", help=f"default: {','.join(TASKS)}")
     add("--data", type=_path, metavar="DIR", help="holds California housing and Tiny Shakespeare (default: fetch them)")
     add("--out", type=_path, metavar="DIR", help="default: runs/suite, or runs/suite-quick")
-    add("--quick", action="store_true", help="a short, untuned trial that needs no download")
+    add("--quick", action="store_true", help="a short, untuned check that needs no download")
     add("--seeds", metavar="0,1,2", help="default: five, or two with --quick")
     add("--epochs", metavar="N", help="for every task (default: each task's own)")
     return _add_machine_options(parser)

@@ -15,7 +15,7 @@ from actlib.study.store import STUDY
 from . import names, run_options
 
 SEEDS, QUICK_SEEDS = "0,1,2,3,4", "0,1"
-QUICK_SHARE = 4  # A quick trial has one epoch for so many.
+QUICK_SHARE = 4  # A quick check has one epoch for so many.
 
 
 def main(options: Namespace) -> None:

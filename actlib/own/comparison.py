@@ -82,7 +82,7 @@ def compare(
         name: what the report calls the data.
         notes: sentences of your own for the report.
         command: what the report shows as the way to repeat it. By default the script that is running.
-        quick: marks every table and figure as a quick trial. It shortens nothing by itself.
+        quick: marks every table and figure as a quick check. It shortens nothing by itself.
         skip_gated: whether a gated row that the model has no place for is reported as not run, and not refused.
         jobs, shard, slurm, dry_run: as these options of `actlib run`. A dry run writes nothing, and returns None.
     """

@@ -45,7 +45,7 @@ def standing(sweep: Sweep, row: str) -> str:
 def notes(sweep: Sweep) -> list[str]:
     """What must stand beside the numbers wherever they appear."""
     study, control = sweep.study, sweep.study.layout.control
-    found = ["Quick trial: a shortened run that shows the set-up works, not a replication."] if study.quick else []
+    found = ["Quick check: a shortened run that shows the set-up works, not a replication."] if study.quick else []
     found += [*study.data.notes, *study.layout.departures, *study.layout.notes]
     found += [f"{row} was not run: {reason.rstrip('.')}." for row, reason in study.skipped.items()]
     if missing := [str(run) for run in sweep.missing]:

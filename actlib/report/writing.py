@@ -84,7 +84,7 @@ def claim(out: Path) -> BaseFileLock:
 def footnote(sweep: Sweep) -> str:
     """A figure travels without the notes, so it says by itself where its runs are not what a reader would assume."""
     study = sweep.study
-    found = [f"Quick trial, epochs: {study.settings.get('epochs')}."] if study.quick else []
+    found = [f"Quick check, epochs: {study.settings.get('epochs')}."] if study.quick else []
     if study.quick or study.layout.departures:
         found += [f"On {study.data.name}.", *study.layout.departures]
     if sweep.missing:

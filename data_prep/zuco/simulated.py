@@ -31,7 +31,7 @@ def scrambled(training: Sequence[str], count: int, subjects: int, noise: float) 
 
 
 def made_up_sentences(count: int) -> list[str]:
-    """Sentences from a small grammar, for a trial that needs no file."""
+    """Sentences from a small grammar, for a quick check that needs no file."""
     choices = [
         ["The", "A", "One", "That"],
         ["old", "young", "quiet", "famous", "tired", "clever"],

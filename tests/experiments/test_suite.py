@@ -224,7 +224,7 @@ def test_a_quick_suite_takes_a_users_row_and_grows(cli, tmp_path):
     reply = cli(*options, "--tasks", "language,tabular", "--activations", "swiglu")
 
     assert (tmp_path / "out/tabular/relu/seed0/result.json").stat().st_mtime_ns == first
-    assert "Quick trial" in reply.out and reply.out.count("a stand-in for") >= 2
+    assert "Quick check" in reply.out and reply.out.count("a stand-in for") >= 2
     with (tmp_path / "out/table.csv").open() as file:
         lines = {(line["row"], line["task"]): line for line in csv.DictReader(file)}
     assert (lines["swiglu", "tabular"]["standing"], lines["swiglu", "tabular"]["rank"]) == ("not run", "")
