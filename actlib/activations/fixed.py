@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from .base import Activation, finite, switch
 from .registry import builtin
-from .special import expm1_below_0, log1p_to_1, normal_cdf
+from .special import cos, expm1_below_0, log1p_to_1, normal_cdf, sin
 
 
 def _negative_part(x: tf.Tensor) -> tf.Tensor:
@@ -248,13 +248,13 @@ class Sine(Activation):
     """sin(x)."""
 
     branches = False
-    compiles = (False, False)  # XLA takes sines one at a time on a CPU, at a sixth of the speed.
+    compiles = (False, False)  # On its own, TensorFlow's kernel is as fast as a compiled one.
 
     def value(self, x: tf.Tensor) -> tf.Tensor:
-        return tf.sin(x)
+        return sin(x)
 
     def derivative(self, x: tf.Tensor) -> tf.Tensor:
-        return tf.cos(x)
+        return cos(x)
 
 
 @builtin("chebyshev2")

@@ -14,7 +14,7 @@ import tensorflow as tf
 
 from .base import Activation, finite
 from .registry import builtin
-from .special import expm1_below_0, horner
+from .special import cos, expm1_below_0, horner, sin
 
 
 def _slopes(coefficients: Sequence[Any]) -> list[Any]:
@@ -124,17 +124,17 @@ class Snake(Activation):
 
     def value(self, x: tf.Tensor, theta: tf.Tensor) -> tf.Tensor:
         theta = self._not_0(theta)
-        return x + tf.square(tf.sin(theta * x)) * (1 / theta)
+        return x + tf.square(sin(theta * x)) * (1 / theta)
 
     def derivative(self, x: tf.Tensor, theta: tf.Tensor) -> tf.Tensor:
         # Not sin(2 * theta * x), which would be a third wave to work out beside those for theta's gradient.
         theta = self._not_0(theta)
-        return 1 + 2 * tf.sin(theta * x) * tf.cos(theta * x)
+        return 1 + 2 * sin(theta * x) * cos(theta * x)
 
     def theta_gradient(self, x: tf.Tensor, theta: tf.Tensor, upstream: tf.Tensor) -> tf.Tensor:
         theta = self._not_0(theta)
-        ratio = tf.sin(theta * x) * (1 / theta)
-        return tf.reduce_sum(upstream * ratio * (2 * x * tf.cos(theta * x) - ratio), axis=0)
+        ratio = sin(theta * x) * (1 / theta)
+        return tf.reduce_sum(upstream * ratio * (2 * x * cos(theta * x) - ratio), axis=0)
 
     def _not_0(self, theta: tf.Tensor) -> tf.Tensor:
         # At 0 the formula is 0 / 0, and its limit is x.

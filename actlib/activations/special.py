@@ -7,6 +7,20 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from actlib import devices
+from actlib.internals import modes
+
+# 1 / (2 pi) in pieces of 29 bits. A float32 has 24, so its product with a piece is exact in float64.
+_TURN_PIECES = [
+    float.fromhex("1.45f306ep-3"),
+    float.fromhex("-1.b1bbeadp-34"),
+    float.fromhex("-1.80f62a1p-64"),
+    float.fromhex("1.1f534dep-94"),
+    float.fromhex("-1.f924eb5p-125"),
+    float.fromhex("-1.9b0ef1cp-156"),
+]
+_SINE_SERIES = [(-1) ** k * math.tau ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(7)]
+
 
 def horner(x: tf.Tensor, coefficients: Sequence[Any]) -> tf.Tensor:
     """The sum of coefficients[k] * x**k."""
@@ -28,6 +42,31 @@ def log1p_to_1(x: tf.Tensor) -> tf.Tensor:
         return tf.math.log1p(x)
     ratio = x / (2 + x)
     return ratio * horner(ratio * ratio, [2 / odd for odd in range(1, 15, 2)])
+
+
+def sin(x: tf.Tensor) -> tf.Tensor:
+    return _wave(x, 0) if _lacks_vector_sine(x) else tf.sin(x)
+
+
+def cos(x: tf.Tensor) -> tf.Tensor:
+    return _wave(x, 0.25) if _lacks_vector_sine(x) else tf.cos(x)
+
+
+def _lacks_vector_sine(x: tf.Tensor) -> bool:
+    """On a CPU, XLA takes sines one at a time, at a sixth of the speed."""
+    return x.dtype == tf.float32 and modes.is_inside_xla() and not devices.has_gpu()
+
+
+def _wave(x: tf.Tensor, phase: float) -> tf.Tensor:
+    """sin(x + 2 pi phase), however large x is: whole turns are dropped from each exact product before the sum."""
+    wide = tf.cast(x, tf.float64)
+    turns = _fraction(sum(_fraction(wide * piece) for piece in _TURN_PIECES) + phase)
+    folded = 2 * tf.clip_by_value(turns, -0.25, 0.25) - turns  # The same sine, within a quarter turn of 0.
+    return tf.cast(folded * horner(folded * folded, _SINE_SERIES), x.dtype)
+
+
+def _fraction(x: tf.Tensor) -> tf.Tensor:
+    return x - tf.round(x)
 
 
 def normal_cdf(x: tf.Tensor) -> tf.Tensor:

@@ -225,6 +225,27 @@ def test_huge_inputs_are_right_wherever_the_truth_fits_and_nan_stays_nan(name):
     np.testing.assert_allclose(in_graph(layer)(x), results[0], 1e-5, 1e-6)
 
 
+def test_sine_in_xla_is_right_for_floats_of_every_size():
+    random, layer = np.random.default_rng(0), make("sine")
+    sizes = random.normal(size=4000) * 10 ** random.uniform(-30, 37, 4000)
+    x = np.concatenate([sizes, np.arange(-400, 400) * np.pi / 2, [3.4e38, np.inf, np.nan]]).astype("float32")
+    y, slope = tf.function(lambda x: forward_and_back(layer, x), jit_compile=True, autograph=False)(x)
+    for found, function in [(y, mp.sin), (slope, mp.cos)]:
+        truth = [float(function(float(each))) for each in x[:-2]]
+        np.testing.assert_allclose(found[:-2], truth, 1.2e-7, 2e-15)  # The rounding of float32, and of the phase.
+        assert np.abs(found[:-2]).max() <= 1
+        assert np.isnan(found[-2:]).all()
+
+
+@pytest.mark.parametrize("name", ["sine", "snake"])
+def test_waves_in_xla_have_the_true_higher_derivatives(name):
+    layer, x = make(name), np.append(POINTS, 0).astype("float32")
+    layer(x)
+    for order, function in [(2, reverse(reverse(layer))), (3, reverse(reverse(reverse(layer))))]:
+        found = tf.function(function, jit_compile=True, autograph=False)(x)
+        np.testing.assert_allclose(found, exact(name, layer, x, order), 1e-5, 1e-5)
+
+
 @every
 @pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
 @both_ways
