@@ -161,7 +161,7 @@ def _recommendation(sweep: Sweep, best: str) -> list[str]:
 
 
 def _rivals(sweep: Sweep, best: str) -> tuple[list[str], list[str]]:
-    """The rows that cannot be told apart from the best on the test set, and those that are clearly ahead of it."""
+    """The rows that are as good a choice as the best on the test set, and those that are clearly ahead of it."""
     rivals = [row for row in sweep.rows if row not in (best, sweep.study.layout.control) and not sweep.diverged(row)]
     # Any row could have come out best, so a pair that the table does not test is corrected for all pairs.
     pairs = math.comb(len(rivals) + 1, 2)
@@ -170,7 +170,9 @@ def _rivals(sweep: Sweep, best: str) -> tuple[list[str], list[str]]:
     for row in rivals:
         if difference := sweep.difference(row, best):
             if tested.get(frozenset((row, best)), difference.p * pairs) >= LEVEL:
-                ties.append(row)
+                # With many rows that correction lets nearly all of them tie, even those that were just found worse.
+                if standing(sweep, row) != "worse":
+                    ties.append(row)
             elif direction(sweep.score) * difference.interval.mean > 0:
                 ahead.append(row)
     return ties, ahead

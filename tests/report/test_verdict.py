@@ -27,6 +27,14 @@ def test_the_verdict_sorts_the_rows_names_the_rate_and_ends_in_a_recommendation(
     assert "Weights" in as_text(sweep)
 
 
+def test_a_row_that_is_worse_than_the_baseline_is_not_offered_as_a_tie(made_up, tmp_path):
+    runs = {"relu": (90, 90, 90), "noisy": (99, 85, 92), "also": (90.1, 89.9, 90), "poor": (84, 84.1, 83.9)}
+    sweep = made_up(tmp_path, {row: made_up.answers(*scores) for row, scores in runs.items()})
+    assert not sweep.difference("poor", "noisy").is_clear
+    assert "poor is worse than relu" in verdict(sweep)
+    assert "Use noisy: it is the best row on eva. On the test set it ties with relu and also. " in verdict(sweep)
+
+
 def test_where_lower_is_better_the_verdict_turns_round(made_up, runs, tmp_path):
     sweep = made_up(tmp_path, runs, higher_is_better=False)
     assert (standing(sweep, "down"), standing(sweep, "up"), sweep.best) == ("better", "worse", "down")
