@@ -42,7 +42,11 @@ def memory() -> float:
 def processor() -> str:
     if platform.system() == "Darwin":
         return output_of("/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string") or platform.machine()
-    return _cpu_info().get("model name") or platform.processor() or platform.machine()
+    info = _cpu_info()
+    name = info.get("model name") or platform.processor() or platform.machine()
+    if "cpu family" in info and "model" in info:  # A virtual machine may call every generation just "AMD EPYC".
+        return f"{name}, family {info['cpu family']} model {info['model']}"
+    return name
 
 
 def has_bfloat16() -> bool | None:

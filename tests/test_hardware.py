@@ -238,3 +238,11 @@ devices.take_share(3, 0)  # Raises once TensorFlow has started.
 print(devices.record()["threads"])
 """
     assert python("-c", code).out == "3\n"
+
+
+def test_two_generations_of_one_name_are_told_apart(node):
+    names = set()
+    for family in (25, 26):
+        node({"proc/cpuinfo": f"cpu family\t: {family}\nmodel\t\t: 1\nmodel name\t: AMD EPYC"})
+        names.add(hardware.processor())
+    assert names == {"AMD EPYC, family 25 model 1", "AMD EPYC, family 26 model 1"}

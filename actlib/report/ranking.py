@@ -7,8 +7,6 @@ from functools import cached_property
 from pathlib import Path
 from statistics import fmean, geometric_mean
 
-from actlib.metrics import SECONDS
-
 from .sweep import Sweep, direction
 from .verdict import standing
 
@@ -74,8 +72,7 @@ def _outcomes(sweep: Sweep) -> Iterator[tuple[str, Outcome]]:
         if not sweep.scored(row):
             yield row, Outcome("diverged" if sweep.diverged(row) else "missing", against, rank=rank)
             continue
-        theirs = sweep.mean(against or row, SECONDS.name)
-        time = sweep.mean(row, SECONDS.name) / theirs if theirs else math.nan
+        time = sweep.time_ratio(row, against or row)
         if against is None:
             yield row, Outcome("baseline", rank=rank, time=time)
         elif each := sweep.differences.get(row):

@@ -7,11 +7,11 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from statistics import fmean, mode
+from statistics import fmean, geometric_mean, mode
 from typing import TYPE_CHECKING, Any
 
 from actlib.errors import UserError, unknown
-from actlib.metrics import Metric
+from actlib.metrics import SECONDS, Metric
 from actlib.study.results import Result
 from actlib.study.store import Run, Study
 from actlib.study.tuning import Search, search
@@ -101,6 +101,19 @@ class Sweep:
     def mean(self, row: str, metric: str) -> float:
         values = [each.value for each in self.measurements(row, metric).values()]
         return fmean(values) if values else math.nan
+
+    def time_ratio(self, row: str, other: str) -> float:
+        """The row's seconds per epoch as a multiple of the other's, from runs on the same hardware. NaN without any."""
+        ours, theirs = self._seconds(row), self._seconds(other)
+        ratios = [fmean(ours[machine]) / fmean(theirs[machine]) for machine in ours if machine in theirs]
+        return geometric_mean(ratios) if ratios else math.nan
+
+    def _seconds(self, row: str) -> dict[str, list[float]]:
+        by_hardware: dict[str, list[float]] = {}
+        for result in self.scored(row):
+            if (seconds := result.metrics.get(SECONDS.name, 0)) > 0:
+                by_hardware.setdefault(str(result.hardware), []).append(seconds)
+        return by_hardware
 
     def interval(self, row: str, metric: str) -> Interval:
         return Interval.of(list(self.measurements(row, metric).values()))

@@ -181,8 +181,8 @@ def _rivals(sweep: Sweep, best: str) -> tuple[list[str], list[str]]:
 def _cost(sweep: Sweep, row: str) -> list[str]:
     baseline, costs = sweep.study.baseline_of(row), []
     if (seconds := sweep.mean(row, SECONDS.name)) > 0:
-        theirs = sweep.mean(baseline, SECONDS.name) if baseline else math.nan
-        ratio = f" ({seconds / theirs:.2f} times {baseline}'s)" if theirs > 0 else ""
+        times = sweep.time_ratio(row, baseline) if baseline else math.nan
+        ratio = f" ({times:.2f} times {baseline}'s)" if times > 0 else ""
         costs.append(f"takes {SECONDS.text(seconds)} s an epoch{ratio}")
     if weights := sweep.weights.get(row):
         extra = weights - sweep.weights.get(baseline or row, weights)

@@ -35,6 +35,16 @@ def test_a_row_that_is_worse_than_the_baseline_is_not_offered_as_a_tie(made_up, 
     assert "Use noisy: it is the best row on eva. On the test set it ties with relu and also. " in verdict(sweep)
 
 
+@pytest.mark.parametrize(("moved", "said"), [([2], "(1.50 times relu's) "), ([0, 1, 2], "")])
+def test_times_are_compared_on_the_same_hardware_alone(made_up, runs, tmp_path, moved, said):
+    def changes(row, seed):
+        if row == "up" and seed in moved:
+            return {"metrics": {"seconds_per_epoch": 30}, "hardware": {"processor": "slow", "threads": 1, "gpu": None}}
+        return {"metrics": {"seconds_per_epoch": 3}} if row == "up" else {}
+
+    assert f"s an epoch {said}and has" in verdict(made_up(tmp_path, runs, changes))
+
+
 def test_where_lower_is_better_the_verdict_turns_round(made_up, runs, tmp_path):
     sweep = made_up(tmp_path, runs, higher_is_better=False)
     assert (standing(sweep, "down"), standing(sweep, "up"), sweep.best) == ("better", "worse", "down")
