@@ -179,6 +179,7 @@ def _add_run_options(parser: argparse.ArgumentParser) -> argparse.ArgumentParser
     add("--epochs", metavar="N", help="default: 100, or 10 a stage for eeg")
     add("--set", action="extend", nargs="+", default=[], metavar="KEY=VALUE", help="any other setting")
     add("--tune", action="store_true", help="judge each row at its own best learning rate")
+    add("--rates", metavar="RATE[,RATE]", help="as --tune, but try these learning rates alone")
     return _add_machine_options(parser)
 
 

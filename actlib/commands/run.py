@@ -23,17 +23,18 @@ def main(options: Namespace) -> None:
     activations, registrations = names.activations(options.activations)
     row_names = _row_names(experiment, options, activations)
     seeds, dispatch = run_options.seeds(options.seeds), run_options.dispatch(options)
+    tune = options.tune if options.rates is None else run_options.rates(options.rates)
 
     task = experiment.load(settings, options.data, options.quick, out / "data")
     plan = Plan(
         name=experiment.name,
         task=task,
-        layout=experiment.layout_for(settings, task.data, options.tune),
+        layout=experiment.layout_for(settings, task.data, bool(tune)),
         rows=list({row.name: row for row in map(task.row, row_names)}.values()),
         seeds=seeds,
         command=shlex.join(options.typed),
         out=out,
-        tune=options.tune,
+        tune=tune,
         quick=options.quick,
         dispatch=dispatch,
         registrations=registrations,

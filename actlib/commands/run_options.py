@@ -6,6 +6,7 @@ from argparse import Namespace
 from actlib.errors import UserError
 from actlib.study.plan import Dispatch
 from actlib.study.store import checked_seeds
+from actlib.study.tuning import MOST_RATES, checked_tune
 
 from . import names
 
@@ -15,6 +16,14 @@ def seeds(text: str) -> list[int]:
     if not all(seed.isdecimal() for seed in given):
         raise UserError(f"--seeds takes whole numbers, as in 0,1,2, not {text!r}.")
     return checked_seeds([int(seed) for seed in given])
+
+
+def rates(text: str) -> bool | list[float]:
+    given = names.items(text, "--rates")
+    try:
+        return checked_tune([float(rate) for rate in given])
+    except (ValueError, UserError):
+        raise UserError(f"--rates takes up to {MOST_RATES} numbers above 0, as in 0.001,0.01, not {text!r}.") from None
 
 
 def dispatch(options: Namespace) -> Dispatch:

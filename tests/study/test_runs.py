@@ -156,6 +156,15 @@ def test_a_shard_sent_through_submitit_is_merged_by_report(cli, python, finished
     assert "2 of 6 runs are missing (relu/seed1, poly2/seed1)" in cli("report", "all").out
 
 
+def test_given_rates_are_the_only_ones_tried_and_the_best_on_eva_is_trained(cli, digits, tmp_path):
+    options = ["--data", digits, "--only", "16", "--epochs", 2, "--jobs", 1, "--out", "out"]
+    printed = " ".join(cli("run", "table2", *options, "--rates", "1e-7, 0.01").out.split())
+    tried = {folder.name.partition("-seed")[0] for folder in (tmp_path / "out/16/trials").iterdir()}
+    assert tried == {"rate1e-07", "rate0.01"}
+    assert json.loads((tmp_path / "out/16/seed0/result.json").read_text())["learning_rate"] == 0.01
+    assert "Not the paper's protocol: epochs 2, learning rates tuned." in printed
+
+
 def test_a_dry_run_lists_the_runs_and_writes_nothing(cli, options, tmp_path):
     printed = cli("run", "table2", *options, "--seeds", "0,1", "--dry-run").out
     assert all(word in printed for word in ("relu/seed0", "poly2/seed1", "Device:", "Time:", "Disk:"))
@@ -172,6 +181,8 @@ def test_a_dry_run_lists_the_runs_and_writes_nothing(cli, options, tmp_path):
         ("table2 --set l2=nan", "l2 must be a number"),
         ("table2 --set init=he", "lecun"),
         ("table2 --seeds 0-4", "as in 0,1,2"),
+        ("table2 --rates 0.1,fast", "as in 0.001,0.01"),
+        ("table2 --rates 0", "numbers above 0"),
         ("table2 --shard 0/2", "from 1 to N"),
         ("table2 --data nowhere", "nowhere does not exist"),
         ("table2 --activations mine.py", "mine.py:mish"),
