@@ -152,30 +152,30 @@ def _recommendation(sweep: Sweep, best: str) -> list[str]:
     at_rate = f" at the learning rate {rate:g}" if rate and sweep.searches else ""
     among = " of those that never diverged" if any(map(sweep.diverged, sweep.rows)) else ""
     found.append(f"Use {best}{at_rate}: it is the best row on eva{among}.")
-    ties, ahead = _rivals(sweep, best)
-    if ties:
-        found.append(f"On the test set it ties with {listed(ties)}.")
+    unbeaten, ahead = _rivals(sweep, best)
+    if unbeaten:
+        found.append(f"On the test set it is not clearly ahead of {listed(unbeaten)}.")
     if ahead:
         found.append(f"On the test set it is behind {listed(ahead)}, so eva may be too small or unlike it.")
     return found + _cost(sweep, best)
 
 
 def _rivals(sweep: Sweep, best: str) -> tuple[list[str], list[str]]:
-    """The rows that are as good a choice as the best on the test set, and those that are clearly ahead of it."""
+    """The rows that may be as good as the best on the test set, and those that are clearly ahead of it."""
     rivals = [row for row in sweep.rows if row not in (best, sweep.study.layout.control) and not sweep.diverged(row)]
     # Any row could have come out best, so a pair that the table does not test is corrected for all pairs.
     pairs = math.comb(len(rivals) + 1, 2)
     tested = {frozenset((row, each.against)): each.p for row, each in sweep.differences.items()}
-    ties, ahead = [], []
+    unbeaten, ahead = [], []
     for row in rivals:
         if difference := sweep.difference(row, best):
             if tested.get(frozenset((row, best)), difference.p * pairs) >= LEVEL:
-                # With many rows that correction lets nearly all of them tie, even those that were just found worse.
+                # With many rows that correction leaves nearly all unbeaten, even those just found worse.
                 if standing(sweep, row) != "worse":
-                    ties.append(row)
+                    unbeaten.append(row)
             elif direction(sweep.score) * difference.interval.mean > 0:
                 ahead.append(row)
-    return ties, ahead
+    return unbeaten, ahead
 
 
 def _cost(sweep: Sweep, row: str) -> list[str]:

@@ -21,18 +21,20 @@ def test_the_verdict_sorts_the_rows_names_the_rate_and_ends_in_a_recommendation(
         "By test score, on this evidence, up and also are better than relu; down is worse than relu; "
         "same cannot be told apart from relu; lost shares too few scored seeds with relu. "
         "Every row trained at the learning rate 0.001, and another may rank them differently. "
-        "Use up: it is the best row on eva of those that never diverged. On the test set it ties with also. "
+        "Use up: it is the best row on eva of those that never diverged. "
+        "On the test set it is not clearly ahead of also. "
         "It takes 3 s an epoch (1.50 times relu's) and has 1,300 weights (1,200 more than relu)."
     )
     assert "Weights" in as_text(sweep)
 
 
-def test_a_row_that_is_worse_than_the_baseline_is_not_offered_as_a_tie(made_up, tmp_path):
+def test_a_row_that_is_worse_than_the_baseline_is_not_offered_as_a_rival(made_up, tmp_path):
     runs = {"relu": (90, 90, 90), "noisy": (99, 85, 92), "also": (90.1, 89.9, 90), "poor": (84, 84.1, 83.9)}
     sweep = made_up(tmp_path, {row: made_up.answers(*scores) for row, scores in runs.items()})
     assert not sweep.difference("poor", "noisy").is_clear
     assert "poor is worse than relu" in verdict(sweep)
-    assert "Use noisy: it is the best row on eva. On the test set it ties with relu and also. " in verdict(sweep)
+    advice = "Use noisy: it is the best row on eva. On the test set it is not clearly ahead of relu and also. "
+    assert advice in verdict(sweep)
 
 
 @pytest.mark.parametrize(("moved", "said"), [([2], "(1.50 times relu's) "), ([0, 1, 2], "")])
