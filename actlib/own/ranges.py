@@ -8,12 +8,13 @@ import numpy as np
 import tensorflow as tf
 
 EXAMPLES_TRIED = 8
-WEIGHT_SCALES = (2, 10, 100, 1000)
+WEIGHT_SCALES = (2, 10, 100, 1000, 0.01)
+"""The small one is for deep stacks of powers, which overflow at all the others."""
 
 
 @dataclass(frozen=True)
 class Range:
-    """The values that an output takes, at the starting weights and at far larger ones."""
+    """The values that an output takes, at the starting weights and at far larger and smaller ones."""
 
     shape: tuple[int, ...]
     """Of one example's."""
@@ -31,8 +32,8 @@ class Range:
 
     @property
     def is_probability(self) -> bool:
-        """Probabilities stay within 0 and 1 however large the weights are, and logits do not."""
-        return self.low >= 0 and self.high <= 1.01
+        """Probabilities stay within 0 and 1 however large the weights are, and logits do not or die away to 0."""
+        return self.low >= 0 and 0 < self.high <= 1.01
 
     @property
     def width(self) -> int:
