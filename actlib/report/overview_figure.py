@@ -9,6 +9,7 @@ from matplotlib.patches import Rectangle
 
 from .canvas import COLOURS, canvas
 from .figures import LINE, Drawing, add_legend, short_name
+from .marks import unbeaten_floors
 from .ranking import Summary
 from .summary_figure import GREY, gain_label
 
@@ -51,7 +52,13 @@ def drawing(summary: Summary) -> Drawing:
 
 
 def _cell(axes: Axes, x: float, y: float, summary: Summary, row: str, task: str) -> None:
-    outcome = summary.outcomes[row][task]
+    outcome, sweep = summary.outcomes[row][task], summary.sweeps[task]
+    lost = sweep.diverged(row) if row in sweep.rows else 0
+    # Seeds that fail wildly widen the interval until it holds 0, and that must not look like a draw.
+    is_unclear = outcome.standing == "unclear" and not lost
+    if is_unclear and unbeaten_floors(sweep, row) and outcome.against and not unbeaten_floors(sweep, outcome.against):
+        _write(axes, x, y, "no skill shown")
+        return
     colour, strength, sign, name = CELLS.get(outcome.standing, ("white", 0, "", None))
     axes.add_patch(Rectangle((x - 0.48, y - 0.45), 0.96, 0.9, color=colour, alpha=strength, linewidth=0))
     axes.plot([], [], "s", color=colour, alpha=strength, markeredgewidth=0, gid=name)
@@ -59,7 +66,6 @@ def _cell(axes: Axes, x: float, y: float, summary: Summary, row: str, task: str)
         _write(axes, x, y, outcome.standing or "no baseline", GREY)
         return
     gain = f"{outcome.gain:+z.{_decimals(summary, task)}f}".replace("-", "\N{MINUS SIGN}")
-    lost = summary.sweeps[task].diverged(row)
     _write(axes, x, y, gain + sign + (f", {lost} diverged" if lost else ""), size=6 if lost else 7.5)
 
 

@@ -66,6 +66,18 @@ def test_the_overview_has_each_gain_in_its_place_and_ranks_only_rows_that_met_in
     assert axes.get_xticklabels()[1].get_text().split() == ["fall", "in", "test", "score"]
 
 
+def test_the_overview_does_not_show_a_wild_failure_as_a_draw(made_up, no_figures, tmp_path):
+    floors = {"a constant guess": made_up.score(made_up.answers(50)[0])}
+    runs = {"relu": made_up.answers(80, 81, 80), "sine": made_up.answers(1, 80, 2)}
+    made_up(tmp_path / "a", runs, lambda row, seed: {"floors": floors})
+    made_up(tmp_path / "b", runs, data=Data("other", "1"))
+    summary = write_summary([tmp_path / "a", tmp_path / "b"], tmp_path / "out")
+    assert summary.outcomes["sine"]["a"].standing == "unclear"
+    (axes,) = overview_figure.drawing(summary).figure.axes
+    cells = {text.get_position(): text.get_text() for text in axes.texts}
+    assert [cells[0, 1], cells[1, 1]] == ["no skill shown", "\N{MINUS SIGN}53"]
+
+
 def test_a_row_does_not_lead_for_being_the_only_one_in_every_task(made_up, no_figures, tmp_path):
     made_up(tmp_path / "a", {"relu": made_up.answers(50), "elu": made_up.answers(90)})
     made_up(tmp_path / "b", {"relu": made_up.answers(50), "gelu": made_up.answers(90)}, data=Data("other", "1"))
