@@ -1,5 +1,5 @@
-PYTHON ?= python3
 BIN := .venv/bin
+UV := .uv/bin/uv --system-certs
 
 .PHONY: demo test lock
 
@@ -12,12 +12,16 @@ test: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
-.venv/installed: requirements.txt pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet uv
-	$(BIN)/uv pip install --system-certs --python $(BIN)/python --compile-bytecode --requirements requirements.txt --editable .
+.uv/bin/uv:
+	python3 -m venv .uv
+	.uv/bin/pip install --quiet uv
+
+# uv finds the Python that .python-version names, or else fetches it.
+.venv/installed: requirements.txt pyproject.toml .python-version | .uv/bin/uv
+	$(UV) venv --quiet --seed --allow-existing .venv
+	$(UV) pip install --python $(BIN)/python --compile-bytecode --requirements requirements.txt --editable .
 	touch $@
 
-lock: .venv/installed
-	$(BIN)/uv pip compile --system-certs --quiet pyproject.toml --all-extras --universal --python-version 3.11 \
+lock: | .uv/bin/uv
+	$(UV) pip compile --quiet pyproject.toml --upgrade --all-extras --universal --python-version $$(cat .python-version) \
 		--fork-strategy fewest --no-annotate --custom-compile-command "make lock" --output-file requirements.txt

@@ -69,7 +69,7 @@ def output_of(*command: str) -> str:
     """What one of the system's programs prints, or nothing if it is absent, fails or hangs."""
     try:
         return subprocess.run(command, capture_output=True, text=True, check=True, timeout=20).stdout.strip()
-    except (OSError, subprocess.SubprocessError):
+    except OSError, subprocess.SubprocessError:
         return ""
 
 

@@ -25,7 +25,7 @@ class Metric:
         return "" if math.isnan(value) else f"{value:{sign}{self.format}}"
 
     @classmethod
-    def of_splits(cls, name: str, higher_is_better: bool | None, percent: bool = False) -> list["Metric"]:
+    def of_splits(cls, name: str, higher_is_better: bool | None, percent: bool = False) -> list[Metric]:
         """`train_<name>`, `eva_<name>` and `test_<name>`."""
         words = name.replace("_", " ")
         heading = "%" if name == "accuracy" and percent else f"{words} %" if percent else words

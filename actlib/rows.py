@@ -73,7 +73,7 @@ def parse_activation(text: str) -> tuple[str, dict[str, Any]]:
         options = {keyword.arg: _literal(keyword.value) for keyword in call.keywords if keyword.arg}
         if len(options) != len(call.keywords):
             raise ValueError
-    except (SyntaxError, ValueError, TypeError):
+    except SyntaxError, ValueError, TypeError:
         raise UserError(f"Write options as KEY=VALUE, as in isrlu(alpha=2), not {text!r}.") from None
     return name, dict(sorted(options.items()))
 

@@ -3,11 +3,9 @@
 import dataclasses
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from actlib.errors import UserError, unknown
-
-S = TypeVar("S", bound="Settings")
 
 
 def within(default: Any, low: float, high: float = math.inf) -> Any:
@@ -46,7 +44,7 @@ class Training(Settings):
     precision: Literal["float32", "bfloat16"] = "float32"
 
 
-def change(settings: S, assignments: Iterable[str]) -> S:
+def change[S: Settings](settings: S, assignments: Iterable[str]) -> S:
     """`settings` with each `KEY=VALUE` applied."""
     types = get_type_hints(type(settings))
     changes = {}
@@ -59,7 +57,7 @@ def change(settings: S, assignments: Iterable[str]) -> S:
             raise unknown("setting", key, types)
         try:
             changes[key] = _PARSERS.get(types[key], str)(text)
-        except (ValueError, KeyError):
+        except ValueError, KeyError:
             raise UserError(f"{key} must be {_KINDS[types[key]]}, not {text!r}.") from None
     return dataclasses.replace(settings, **changes)
 

@@ -19,7 +19,7 @@ STAGE = ".actlib-stage"
 JOURNAL = ".actlib-journal.json"  # Names our files while the manifest that would name them is absent.
 REVISION = 2  # Raised whenever the same inputs come to give another output, so that older output is rebuilt.
 
-Manifest = dict[str, Any]
+type Manifest = dict[str, Any]
 
 
 def recipe(files: Iterable[Path], *settings: Any) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 
 from actlib.storage import fingerprint
 
-Feature = bytes | str | int | list[str] | np.ndarray
+type Feature = bytes | str | int | list[str] | np.ndarray
 """An array is a list of floats."""
 
 

@@ -1,7 +1,5 @@
 """The tables that `actlib run` knows by name. A script is imported only when its table is asked for."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from actlib.errors import unknown

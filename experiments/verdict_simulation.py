@@ -55,7 +55,7 @@ BEYOND_THE_METHOD = {
     "3 runs in 10 fail to learn": Models(failing=0.3),
     "One row alone has rare large errors": Models(is_lopsided=True),
 }
-Metric = Callable[[np.random.Generator, Models, np.ndarray, int, float], np.ndarray]
+type Metric = Callable[[np.random.Generator, Models, np.ndarray, int, float], np.ndarray]
 
 
 def accuracy(random: np.random.Generator, models: Models, sizes: np.ndarray, seeds: int, gap: float) -> np.ndarray:
@@ -108,6 +108,7 @@ def draw(
 
 def p_values(scores: np.ndarray, jackknife: np.ndarray, has_jackknife: bool = True) -> np.ndarray:
     """By study, each row against the first."""
+    test: np.ndarray | Luck
     if has_jackknife:
         by_row = jackknife.mean(2)
         test = by_row[:, 1:] - by_row[:, :1]

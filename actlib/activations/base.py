@@ -19,11 +19,11 @@ from .fusion import activate
 KERAS_OPTIONS = ("name", "dtype", "trainable")
 
 
-def _autodiff_derivative(layer: "Activation", x: tf.Tensor, *theta: tf.Tensor) -> tf.Tensor:
+def _autodiff_derivative(layer: Activation, x: tf.Tensor, *theta: tf.Tensor) -> tf.Tensor:
     return _autodiff(lambda x: layer.value(x, *theta), x, tf.ones_like(x))
 
 
-def _keras_function_or_value(layer: "Activation", x: tf.Tensor, *theta: tf.Tensor) -> tf.Tensor:
+def _keras_function_or_value(layer: Activation, x: tf.Tensor, *theta: tf.Tensor) -> tf.Tensor:
     return keras.activations.get(layer.keras_name)(x) if layer.keras_name else layer.value(x, *theta)
 
 

@@ -16,7 +16,7 @@ from actlib.errors import UserError
 from .base import KERAS_OPTIONS, Activation, hashable
 from .registry import REGISTRY, known
 
-Function = Callable[..., tf.Tensor]
+type Function = Callable[..., tf.Tensor]
 CHANNEL_OPTIONS = ("per_channel", "axis")
 
 
@@ -43,7 +43,7 @@ class Formula:
     def options(self) -> list[str]:
         return [*self.defaults, *(CHANNEL_OPTIONS if self.parameters else ())]
 
-    def __call__(self, **options: Any) -> "Custom":
+    def __call__(self, **options: Any) -> Custom:
         arguments = {name: options.pop(name) for name in self.defaults if name in options}
         return Custom(self, arguments, **{"per_channel": self.per_channel, **options})
 
@@ -125,7 +125,7 @@ def arguments_of(function: Function) -> dict[str, inspect.Parameter]:
 def starting_value(name: str, start: Any) -> np.ndarray:
     try:
         array = np.asarray(start, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         array = np.array(np.nan)
     if not array.size or not np.isfinite(array).all():
         raise UserError(f"The parameter {name} must start as a finite number or a list of them, not {start!r}.")

@@ -4,8 +4,6 @@ On a large tensor, each direction is compiled into one pass over memory. A graph
 may be an export, so it gets Keras's own operations.
 """
 
-from __future__ import annotations
-
 import math
 import weakref
 from collections.abc import Callable, Hashable, Sequence
@@ -22,7 +20,7 @@ from actlib.internals.gradients import tie_to_graph
 if TYPE_CHECKING:
     from .base import Activation
 
-Tensors = Sequence[tf.Tensor]
+type Tensors = Sequence[tf.Tensor]
 
 # XLA compiles for each shape and forgets none. Where shapes can keep changing, rows are padded to one of 16 sizes an
 # octave. The usual batch sizes (32, 100, 128...) are among them, and are not copied.

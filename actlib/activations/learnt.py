@@ -217,7 +217,7 @@ class Rational(Activation):
         coefficients = tf.unstack(theta)
         return coefficients[:6], [0.0, *coefficients[6:]]
 
-    def _shared_terms(self, at: "_ScaledPoint", theta: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def _shared_terms(self, at: _ScaledPoint, theta: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """The value times the sign of B, over the scale; and the denominator, over the scale's fourth power."""
         a, b = map(at.polynomial, self._coefficients(theta))
         denominator = at.power(0, 4) + tf.abs(b)

@@ -3,7 +3,7 @@
 import pickle
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import cloudpickle
 import keras
@@ -13,8 +13,7 @@ from actlib.rows import activation_name, parse_activation
 
 from .base import KERAS_OPTIONS, Activation, option_names
 
-Layer = TypeVar("Layer", bound=type[Activation])
-Factory = Callable[..., Activation]
+type Factory = Callable[..., Activation]
 # The gated units of "GLU Variants Improve Transformer", and the activation on each one's gate.
 GATES = {"glu": "sigmoid", "reglu": "relu", "geglu": "gelu", "swiglu": "swish"}
 
@@ -36,7 +35,7 @@ class Parcel:
     is_builtin = False
 
     @classmethod
-    def of(cls, entry: Entry) -> "Parcel":
+    def of(cls, entry: Entry) -> Parcel:
         try:
             return cls(cloudpickle.dumps(entry))
         except Exception as error:  # Only a run that uses this activation should fail.
@@ -51,7 +50,7 @@ class Parcel:
 REGISTRY: dict[str, Entry | Parcel] = {}
 
 
-def builtin(name: str) -> Callable[[Layer], Layer]:
+def builtin[Layer: type[Activation]](name: str) -> Callable[[Layer], Layer]:
     """Give a layer class its name, and make it known to Keras's loader."""
 
     def add(layer: Layer) -> Layer:

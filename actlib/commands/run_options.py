@@ -22,7 +22,7 @@ def rates(text: str) -> bool | list[float]:
     given = names.items(text, "--rates")
     try:
         return checked_tune([float(rate) for rate in given])
-    except (ValueError, UserError):
+    except ValueError, UserError:
         raise UserError(f"--rates takes up to {MOST_RATES} numbers above 0, as in 0.001,0.01, not {text!r}.") from None
 
 

@@ -8,9 +8,9 @@ import numpy as np
 
 SPLITS = ("train", "eva", "test")
 
-Batch = tuple[Any, ...]
+type Batch = tuple[Any, ...]
 """Inputs, targets and perhaps sample weights, as `Model.train_step` takes them."""
-Turn = tuple[int, int]
+type Turn = tuple[int, int]
 """A seed and an epoch, which together decide a shuffle."""
 
 
@@ -40,7 +40,7 @@ class Arrays:
     def __len__(self) -> int:
         return len(leaves(self.y)[0])
 
-    def __getitem__(self, chosen: Any) -> "Arrays":
+    def __getitem__(self, chosen: Any) -> Arrays:
         return Arrays(*mapped(lambda array: array[chosen], self.parts))
 
     def steps(self, batch_size: int) -> int:

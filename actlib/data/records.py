@@ -1,7 +1,5 @@
 """A folder written by `actlib prep`: its manifest, and its shards of `tf.train.Example`s."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass

@@ -8,14 +8,13 @@ import copy
 from collections import OrderedDict, defaultdict, deque
 from functools import partial
 from types import CellType, FunctionType, MethodType
-from typing import Any, TypeVar
+from typing import Any
 
 import keras
 import tensorflow as tf
 
 from . import TRACKING_PREFIX
 
-T = TypeVar("T")
 tracking = tf.__internal__.tracking
 
 STATEFUL = (keras.Operation, keras.Variable, keras.Metric, keras.random.SeedGenerator)
@@ -36,7 +35,7 @@ class Copier:
         self._originals: list[Any] = []  # Kept alive, so that no id is used twice.
         self._unfilled: deque[tuple[Any, Any]] = deque()
 
-    def __call__(self, value: T) -> T:
+    def __call__[T](self, value: T) -> T:
         """The copy of `value`, which is the same object each time."""
         result, filled = self._copy(value), []
         # A queue, because a deep network's graph would pass Python's limit on recursion.
@@ -63,7 +62,7 @@ class Copier:
             self._remember(value, self._make(value))
         return self._copies[id(value)]
 
-    def _remember(self, value: Any, twin: T) -> T:
+    def _remember[T](self, value: Any, twin: T) -> T:
         self._copies[id(value)] = twin
         self._originals.append(value)
         return twin
@@ -88,7 +87,7 @@ class Copier:
             return self._closure(value)
         return value
 
-    def _later(self, value: Any, blank: T) -> T:
+    def _later[T](self, value: Any, blank: T) -> T:
         self._unfilled.append((value, blank))
         return blank
 

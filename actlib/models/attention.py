@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-Dropout = Callable[[tf.Tensor], tf.Tensor]
+type Dropout = Callable[[tf.Tensor], tf.Tensor]
 
 MASKED = -1e9
 

@@ -13,7 +13,7 @@ from actlib.activations import GELU
 from .attention import Packing, attend, split_heads
 from .bart_source import Source
 
-Pair = tuple[tf.Tensor, tf.Tensor]
+type Pair = tuple[tf.Tensor, tf.Tensor]
 """The keys and values of one attention, split into heads."""
 
 

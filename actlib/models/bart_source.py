@@ -23,7 +23,7 @@ from transformers import AutoTokenizer, BartConfig, TFBartForConditionalGenerati
 from actlib.console import first_few
 from actlib.storage import write_text
 
-Source = tuple[Any, tokenizers.Tokenizer]
+type Source = tuple[Any, tokenizers.Tokenizer]
 
 SPECIAL_TOKENS = ["<s>", "<pad>", "</s>", "<unk>"]  # In the order of BART's ids.
 TINY = {**asdict(TINY_SHAPE), "encoder_attention_heads": 4, "decoder_attention_heads": 4, "dropout": 0.0}

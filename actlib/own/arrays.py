@@ -131,7 +131,7 @@ def _array(values: Any, name: str, may_be_text: bool) -> np.ndarray:
         else:
             array = _numbers(array)
             missing = ~np.isfinite(array)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         is_table = isinstance(values, pd.DataFrame)
         text = values.select_dtypes(exclude=["number", "bool"]).columns.tolist() if is_table else []
         raise UserError(

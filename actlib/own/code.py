@@ -63,6 +63,7 @@ def code_fingerprint(thing: Any, opaque: str | None = None) -> str:
             if _is_installed(sys.modules.get(thing.__module__)):
                 return [thing.__module__, thing.__qualname__]
             members = {k: v for k, v in vars(thing).items() if isinstance(v, FunctionType) or k[0] != "_"}
+            members.pop("__annotate_func__", None)  # It holds the class's line number.
             return [plain(thing.__bases__), plain(members)]
         if isinstance(thing, BuiltinFunctionType | np.ufunc):
             return [thing.__name__]
@@ -78,7 +79,7 @@ def code_fingerprint(thing: Any, opaque: str | None = None) -> str:
 
     try:
         return fingerprint(plain(thing))
-    except (_Opaque, RecursionError):
+    except _Opaque, RecursionError:
         return opaque or UNKNOWN
 
 

@@ -31,7 +31,7 @@ class OwnData:
     @classmethod
     def read(
         cls, data: Any, validation_data: Any, test_data: Any, batch_size: int, groups: Any, ordered: bool
-    ) -> "OwnData":
+    ) -> OwnData:
         is_streamed = _is_pipeline(data) and (validation_data is not None or test_data is not None)
         if is_streamed and groups is not None:
             raise UserError("groups is for a split of data, and this pipeline is trained on whole. Leave groups out.")
@@ -98,7 +98,7 @@ class OwnData:
         chosen = np.random.default_rng(0).permutation(distinct)[: SAMPLED // 2]
         return source[np.union1d(chosen, np.arange(min(len(source), SAMPLED // 2)))]
 
-    def encoded(self, labels: Labels) -> "OwnData":
+    def encoded(self, labels: Labels) -> OwnData:
         """With the targets as the loss takes them."""
         train: Arrays | streams.Stream
         if isinstance(self.train, Arrays):

@@ -19,7 +19,7 @@ from actlib.rows import Row
 from . import parcels
 from .swapping import swap
 
-Build = Callable[[Maker], keras.Model]
+type Build = Callable[[Maker], keras.Model]
 
 NEVER_CALLED = "build(activation) never calls activation(), so all rows would be alike. Use: Dense(64, activation())."
 NOTHING_TO_SWAP = "The model has no hidden activation to swap, so all rows would be alike. actlib.swap lists why."
@@ -35,7 +35,7 @@ class Recipe:
     if_no_activation: str
 
     @classmethod
-    def of(cls, build: Build | keras.Model, given: dict[str, Any], inputs: Any) -> "Recipe":
+    def of(cls, build: Build | keras.Model, given: dict[str, Any], inputs: Any) -> Recipe:
         """`given` has the loss, metric and optimizer that `compare` was given."""
         if not isinstance(build, keras.Model):
             return cls(parcels.pack((build, given)), inputs, NEVER_CALLED)

@@ -14,7 +14,7 @@ from actlib.errors import UserError
 from .arrays import is_text
 from .ranges import Range
 
-Kind = Literal["classes", "one-hot", "binary", "values"]
+type Kind = Literal["classes", "one-hot", "binary", "values"]
 
 KINDS_OF_LOSSES: dict[Any, Kind] = {
     losses.sparse_categorical_crossentropy: "classes",

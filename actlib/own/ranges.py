@@ -23,7 +23,7 @@ class Range:
     sums_to_one: bool
 
     @classmethod
-    def of(cls, output: tf.Tensor) -> "Range":
+    def of(cls, output: tf.Tensor) -> Range:
         """What has overflowed does not count."""
         values = tf.cast(output, tf.float32).numpy()
         finite, sums = values[np.isfinite(values)], np.atleast_1d(values.sum(-1, np.float64))

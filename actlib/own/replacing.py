@@ -1,7 +1,5 @@
 """Puts a new activation into a model, in such a way that it is still there after saving and loading."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,7 +12,7 @@ from keras.saving import deserialize_keras_object, serialize_keras_object
 from actlib.internals import surgery
 from actlib.training.slots import Slot, follow, is_stock, with_item
 
-Place = tuple[tuple[Slot, ...], Slot]
+type Place = tuple[tuple[Slot, ...], Slot]
 """The path from a layer down to one of its parts, and the part's slot. With no slot, the part itself is meant."""
 
 

@@ -31,7 +31,7 @@ class Comparison:
     task: OwnTask
 
     @property
-    def table(self) -> "pd.DataFrame":
+    def table(self) -> pd.DataFrame:
         """The columns of table.csv: row, metric, paper, mean, low, high, seeds, diverged."""
         return self.sweep.table
 

@@ -22,7 +22,7 @@ SCALINGS = {"Mul", "RealDiv", "AddV2", "Sub"}
 BENDS = {*CURVES, "Square", "Pow"}
 KEEP_SIGN = {"Mul", "Tile", "BroadcastTo"}
 
-Step = tuple[tf.Operation | None, tf.Tensor]
+type Step = tuple[tf.Operation | None, tf.Tensor]
 """An operation and a tensor that it makes. There is none for a step across an activation, or out of a loop."""
 
 

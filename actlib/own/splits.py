@@ -27,7 +27,7 @@ class Examples:
     ordered: bool
 
     @classmethod
-    def of(cls, arrays: Arrays, groups: Any = None, ordered: bool = False) -> "Examples":
+    def of(cls, arrays: Arrays, groups: Any = None, ordered: bool = False) -> Examples:
         units = pd.factorize(example_digests(arrays))[0]
         if groups is not None:
             from scipy.sparse import coo_array
@@ -42,14 +42,14 @@ class Examples:
     def __len__(self) -> int:
         return len(self.units)
 
-    def __getitem__(self, chosen: np.ndarray) -> "Examples":
+    def __getitem__(self, chosen: np.ndarray) -> Examples:
         return Examples(self.arrays[chosen], pd.factorize(self.units[chosen])[0], self.ordered)
 
     @property
     def blocks(self) -> np.ndarray:
         return blocks_of(self.units, ORDERED_BLOCKS if self.ordered else BLOCKS, contiguous=self.ordered)
 
-    def hold_out(self, count: int) -> tuple["Examples", "Examples"]:
+    def hold_out(self, count: int) -> tuple[Examples, Examples]:
         """The rest, and about `count` examples: the last, or random ones with the classes in proportion."""
         sizes = np.bincount(self.units)  # Units are numbered as they first appear.
         if len(sizes) < 2:

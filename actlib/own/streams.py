@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import keras
 import numpy as np
@@ -23,7 +23,7 @@ from . import parcels, pipeline_graph
 from .arrays import arrays_fingerprint, checked, example_digests
 from .code import code_fingerprint
 
-Source: TypeAlias = tf.data.Dataset | Callable[[], tf.data.Dataset]
+type Source = tf.data.Dataset | Callable[[], tf.data.Dataset]
 
 MOST_TARGET_BYTES = 64 << 20
 SPLIT_FIRST = "Split before shuffling, or give that shuffle a seed and reshuffle_each_iteration=False."
@@ -41,7 +41,7 @@ class _Pass:
     """Each one's fingerprint."""
 
     @classmethod
-    def of(cls, dataset: tf.data.Dataset) -> "_Pass":
+    def of(cls, dataset: tf.data.Dataset) -> _Pass:
         targets: list[Any] = []
         first, digests, batches, held = None, [], [], 0
         for batch in _batches(dataset, "data"):

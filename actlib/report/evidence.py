@@ -33,13 +33,13 @@ class Measurement(NamedTuple):
     error: float
 
     @classmethod
-    def of(cls, score: Score, error: float | None = None) -> "Measurement":
+    def of(cls, score: Score, error: float | None = None) -> Measurement:
         jackknife = np.array(score.jackknife, float)  # A null becomes NaN.
         error = Score(score.value, jackknife.tolist()).error if error is None else error
         return cls(math.nan if score.value is None else score.value, jackknife, error)
 
     @classmethod
-    def of_run(cls, result: Result, metric: str) -> "Measurement":
+    def of_run(cls, result: Result, metric: str) -> Measurement:
         score = Score(result.metrics.get(metric, math.nan), result.jackknife.get(metric) or [])
         return cls.of(score, result.errors.get(metric))
 
@@ -54,7 +54,7 @@ class Interval:
     coverage: Coverage
 
     @classmethod
-    def of(cls, runs: Sequence[Measurement]) -> "Interval":
+    def of(cls, runs: Sequence[Measurement]) -> Interval:
         test, coverage = _test_sample(runs)
         estimate = Estimate.of_scores(np.array([run.value for run in runs], float), test)
         return cls(float(estimate.mean), float(estimate.margin()), len(runs), coverage)
@@ -77,7 +77,7 @@ class Difference:
     p: float
 
     @classmethod
-    def of(cls, ours: Sequence[Measurement], theirs: Sequence[Measurement], against: str) -> "Difference":
+    def of(cls, ours: Sequence[Measurement], theirs: Sequence[Measurement], against: str) -> Difference:
         test, coverage = _test_sample(ours, theirs)
         gaps = np.array([one.value - other.value for one, other in zip(ours, theirs, strict=True)], float)
         estimate = Estimate.of_differences(gaps, test)

@@ -27,7 +27,7 @@ class Table:
         """Text stands to the left, numbers to the right."""
         return column < self.text_columns or self.header[column] in ("Against", "Marks", "Verdict")
 
-    def with_marks_column(self) -> "Table":
+    def with_marks_column(self) -> Table:
         if not any(self.marks):
             return self
         lines = [[*line, ", ".join(marks)] for line, marks in zip(self.lines, self.marks, strict=True)]

@@ -27,12 +27,12 @@ class Luck(NamedTuple):
     """The degrees of freedom of that variance."""
 
     @classmethod
-    def of_seeds(cls, values: np.ndarray) -> "Luck":
+    def of_seeds(cls, values: np.ndarray) -> Luck:
         count = values.shape[-1]
         return cls(values.var(-1, ddof=1) / count, count - 1) if count > 1 else cls(math.nan)
 
     @classmethod
-    def of_blocks(cls, jackknife: np.ndarray, difference: Any = 0) -> "Luck":
+    def of_blocks(cls, jackknife: np.ndarray, difference: Any = 0) -> Luck:
         """The jackknife's variance, as if the test set had one more block that is as unusual as any.
 
         Without that block, a few examples or groups that happen to lean the same way would make a winner. If a
@@ -53,7 +53,7 @@ class Estimate:
     luck: Sequence[Luck]
 
     @classmethod
-    def of_scores(cls, values: np.ndarray, test: np.ndarray | Luck | None = None) -> "Estimate":
+    def of_scores(cls, values: np.ndarray, test: np.ndarray | Luck | None = None) -> Estimate:
         """`values` are by seed. `test` is their mean with each block left out, or else what is known of its luck."""
         if not values.size:
             return cls(math.nan, [Luck(math.nan)])
@@ -61,7 +61,7 @@ class Estimate:
         return cls(values.mean(-1), [Luck.of_seeds(values), *([test] if test else [])])
 
     @classmethod
-    def of_differences(cls, gaps: np.ndarray, test: np.ndarray | Luck | None = None) -> "Estimate":
+    def of_differences(cls, gaps: np.ndarray, test: np.ndarray | Luck | None = None) -> Estimate:
         """As `of_scores`, for one row minus another."""
         mean, seeds = gaps.mean(-1), Luck.of_seeds(gaps)
         test = Luck.of_blocks(test, mean) if isinstance(test, np.ndarray) else test or Luck(0)

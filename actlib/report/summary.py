@@ -83,7 +83,7 @@ def _link(page: Path, out: Path) -> str:
     return quote(Path(os.path.relpath(page, out)).as_posix()) if page.drive == out.drive else page.as_uri()
 
 
-def _drawings(summary: Summary) -> list["Drawing"]:
+def _drawings(summary: Summary) -> list[Drawing]:
     from . import overview_figure, summary_figure
 
     return [overview_figure.drawing(summary), summary_figure.drawing(summary)]

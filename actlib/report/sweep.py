@@ -1,7 +1,5 @@
 """A study's finished runs, and the figures that follow from them."""
 
-from __future__ import annotations
-
 import dataclasses
 import math
 from dataclasses import dataclass

@@ -116,7 +116,9 @@ def _standings(sweep: Sweep) -> str:
 
 def _rates(sweep: Sweep) -> str:
     if sweep.searches:
-        return "Each row is judged at its own best learning rate, found on eva."
+        given = sweep.study.tune
+        among = f" among {listed([f'{rate:g}' for rate in given])}" if isinstance(given, list) else ""
+        return f"Each row is judged at its own best learning rate, found on eva{among}."
     rates = {result.learning_rate for result in sweep.results.values()}
     if None in rates:
         return "The learning rate was not tuned, and another may rank the rows differently."

@@ -93,14 +93,14 @@ def footnote(sweep: Sweep) -> str:
 
 
 def pictures(
-    out: Path, source: Any, draw: Callable[[], Iterable["Drawing"]], heading: str, note: str
+    out: Path, source: Any, draw: Callable[[], Iterable[Drawing]], heading: str, note: str
 ) -> list[tuple[str, str]]:
     """Each figure's caption, and its PNG in base 64. They are drawn only if their `source` or our code has changed."""
     folder, code = out / "figures", [file.read_text("utf-8") for file in sorted(Path(__file__).parent.glob("*.py"))]
     stamp = fingerprint(repr(source), code)
     try:
         before = read_json(folder / DRAWN)
-    except (OSError, UserError):
+    except OSError, UserError:
         before = {}
     captions = before.get("captions", {})
     present = {file.name: file for file in folder.glob("*")}
@@ -121,7 +121,7 @@ def pictures(
     return [(text, base64.b64encode((folder / f"{name}.png").read_bytes()).decode()) for name, text in captions.items()]
 
 
-def _drawings(sweep: Sweep) -> Iterable["Drawing"]:
+def _drawings(sweep: Sweep) -> Iterable[Drawing]:
     from .figures import drawings
 
     return drawings(sweep)

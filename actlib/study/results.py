@@ -49,7 +49,7 @@ class Result:
     """A line for each epoch."""
 
     @classmethod
-    def read(cls, folder: Path, with_history: bool = True) -> "Result":
+    def read(cls, folder: Path, with_history: bool = True) -> Result:
         """Nothing needs a trial's history, so a study can be shared without those files."""
         advice = f"Delete {folder} to train the run anew."
         format, content = read_versioned(folder / RESULT, FORMAT, advice)

@@ -35,7 +35,7 @@ class Share:
     spare: int = 0
 
     @classmethod
-    def of(cls, runs: int, memory: float, gpus: int, jobs: int | None) -> "Share":
+    def of(cls, runs: int, memory: float, gpus: int, jobs: int | None) -> Share:
         """`runs` counts finished ones too: rounding depends on the threads, so a resumed run must get as many."""
         cores, fit = hardware.cores(), max(1, int(USABLE_MEMORY * hardware.memory() / memory))
         chosen = min(max(runs, 1), jobs or min(gpus or cores, fit))
@@ -68,7 +68,7 @@ def run_study(plan: Plan) -> Path:
         runs = _dealt(tuning.all_first_trials(study), plan) + _dealt(study.runs, plan)
         pending = [run for run in runs if not study.is_finished(out, run)]
         where = "Slurm" if dispatch.slurm is not None else device.name
-        todo = _todo(runs, pending) + (f", {share.jobs} at a time" if dispatch.slurm is None else "")
+        todo = _todo(study, runs, pending) + (f", {share.jobs} at a time" if dispatch.slurm is None else "")
         say(
             f"{study.layout.title}, on {study.data.name}, with {where}: {todo if pending else 'all runs are finished'}."
         )
@@ -103,10 +103,11 @@ def _dealt(runs: list[Run], plan: Plan) -> list[Run]:
     return sorted(runs, key=lambda run: -costs[run.row])[index - 1 :: count]
 
 
-def _todo(runs: list[Run], pending: list[Run]) -> str:
+def _todo(study: Study, runs: list[Run], pending: list[Run]) -> str:
     trials = sum(run.trial_rate is not None for run in pending)
     text = f"{len(pending) - trials} of {sum(run.trial_rate is None for run in runs)} runs to train"
-    return f"{text}, after {trials} or more trials of learning rates" if trials else text
+    more = " or more" if study.tune is True else ""
+    return f"{text}, after {trials}{more} trials of learning rates" if trials else text
 
 
 def _defined_study(plan: Plan, pool: Pool) -> Study:

@@ -1,7 +1,5 @@
 """Trains a study's runs inside a worker or a cluster job. TensorFlow loads in these processes only."""
 
-from __future__ import annotations
-
 import dataclasses
 import errno
 import math

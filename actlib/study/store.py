@@ -1,7 +1,5 @@
 """A study, as study.json holds it."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Iterable
 from dataclasses import dataclass, field

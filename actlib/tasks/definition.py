@@ -1,7 +1,5 @@
 """What a row's activation computes."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any
 
 import numpy as np

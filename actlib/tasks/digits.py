@@ -1,7 +1,5 @@
 """An MLP on MNIST. A row is an activation (`gelu`), hidden widths (`512-256-128`), or both (`512-256-128+gelu`)."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from functools import cached_property, partial

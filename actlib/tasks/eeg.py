@@ -1,7 +1,5 @@
 """EEG to text. A row is an activation, with +norm_first, +heads6 or +noise: `poly3+heads6`."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import cached_property, partial

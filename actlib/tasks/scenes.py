@@ -1,7 +1,5 @@
 """The CNN on audio. A row is an activation, with +bn for batch norm and +dr for dropout: `relu+bn+dr`."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Literal

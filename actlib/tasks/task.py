@@ -1,7 +1,5 @@
 """What the runner needs to know of an experiment."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

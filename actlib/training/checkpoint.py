@@ -13,7 +13,7 @@ import tensorflow as tf
 from actlib.errors import UserError
 from actlib.storage import atomic_write
 
-History = list[dict[str, float]]
+type History = list[dict[str, float]]
 
 # A write can cost as much as a short epoch, so writes are spaced: by these seconds for every BYTES_A_PAUSE.
 SECONDS_BETWEEN_WRITES = 2

@@ -11,8 +11,8 @@ import tensorflow as tf
 
 from actlib.storage import fingerprint
 
-GraphDef: TypeAlias = tf.compat.v1.GraphDef
-NodeDef: TypeAlias = tf.compat.v1.NodeDef
+GraphDef: TypeAlias = tf.compat.v1.GraphDef  # noqa: UP040  # It is called, and a `type` cannot be.
+type NodeDef = tf.compat.v1.NodeDef
 
 PYTHON_OPERATIONS = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
 # They hold names and counters of the process, and change no result.

@@ -13,7 +13,7 @@ from .diagnostics import Reading
 
 CONSTANT_GUESS = "a constant guess"
 
-Line = dict[str, float]
+type Line = dict[str, float]
 """One epoch of a run's history."""
 
 

@@ -12,7 +12,7 @@ from actlib import devices
 from .checkpoint import Checkpoint, History
 from .learner import Learner, Line
 
-Progress = Callable[[float, Line | None], None]
+type Progress = Callable[[float, Line | None], None]
 """Told the share of the run that is done and, at an epoch's end, its line of the history."""
 
 

@@ -38,13 +38,13 @@ class Problem:
     batch_size: int
     policy: str
     """Keras's dtype policy."""
-    scoring: Callable[["Program"], Scoring]
+    scoring: Callable[[Program], Scoring]
     score: str = "accuracy"
     higher_is_better: bool = True
     percent: Sequence[str] = ("accuracy",)
     """The metrics that are recorded in percent."""
     callbacks: Callable[[], list[keras.callbacks.Callback]] = list
-    shared: dict[str, "Program"] = field(default_factory=dict, init=False)
+    shared: dict[str, Program] = field(default_factory=dict, init=False)
     """The program of the row that was trained last, under the row's name."""
 
     def recorded(self, name: str, value: Any) -> Any:
@@ -63,7 +63,7 @@ class Problem:
         """That of a training batch."""
         return getattr(self.splits["train"], "signature", None) or batch_signature(self.first_batch)
 
-    def program(self, row: str, make: Callable[[], keras.Model], seed: int) -> "Program":
+    def program(self, row: str, make: Callable[[], keras.Model], seed: int) -> Program:
         """The row's program, at the start of the seed's run. `make` returns a built and compiled model."""
         program = self.shared.pop(row, None)
         self.shared.clear()
@@ -78,7 +78,7 @@ class Problem:
             self.shared[row] = program
         return program
 
-    def new_program(self, make: Callable[[], keras.Model], seed: int) -> "Program":
+    def new_program(self, make: Callable[[], keras.Model], seed: int) -> Program:
         keras.utils.clear_session()
         keras.utils.set_random_seed(seed)
         keras.config.set_dtype_policy(self.policy)

@@ -40,7 +40,7 @@ class KerasScoring:
         guessed = {} if self.guess is None or has_own(self.model, "test_step") else self._scores(self._guess_pass)
         return Scores(scores, {CONSTANT_GUESS: guessed[name]} if name in guessed else {})
 
-    def _scores(self, run: "_Pass") -> dict[str, Score]:
+    def _scores(self, run: _Pass) -> dict[str, Score]:
         test, size, problem = self.splits["test"], self._batch_size, self.program.problem
         whole, numbers = run(test, size), np.unique(self.blocks)
         jackknife: dict[str, list[float]] = {}

@@ -7,7 +7,7 @@ from typing import Any
 
 import keras
 
-Slot = tuple[Any, ...]
+type Slot = tuple[Any, ...]
 """Where a layer holds something: an attribute's name, then the keys into any lists or dicts."""
 
 

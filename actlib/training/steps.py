@@ -20,7 +20,7 @@ MOST_RESIDENT_BYTES = 2 * hardware.GIB
 # On a CPU, TensorFlow's kernels for these are several times as fast as XLA's.
 SLOW_IN_XLA = ("Conv", "Depthwise", "MaxPool", "AvgPool", "Resize", "FusedBatchNorm", "FFT", "RFFT")
 
-Logs = dict[str, tf.Tensor]
+type Logs = dict[str, tf.Tensor]
 
 
 def traced(model: keras.Model, function: Callable[..., Any], signature: Any = None, xla: bool = False) -> Any:

@@ -113,7 +113,7 @@ class Supervised(Learner):
             try:
                 with atomic_write(folder / MODEL) as draft:
                     self.model.save(draft)
-            except (NotImplementedError, TypeError):  # A subclassed model with no get_config.
+            except NotImplementedError, TypeError:  # A subclassed model with no get_config.
                 with atomic_write(folder / WEIGHTS_ALONE) as draft:
                     self.model.save_weights(draft)
         return self.program.scoring.test()

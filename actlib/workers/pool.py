@@ -3,8 +3,6 @@
 They are started as `python -m`, not by multiprocessing, so a user's script is never run again and needs no guard.
 """
 
-from __future__ import annotations
-
 import contextlib
 import os
 import pickle
@@ -18,14 +16,11 @@ import time
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 import cloudpickle
 
 from actlib.errors import UserError, WorkerDied
-
-Item = TypeVar("Item")
-Answer = TypeVar("Answer")
 
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 WORKER_ENVIRONMENT = {
@@ -144,7 +139,7 @@ class Pool:
         for worker in self.workers:
             worker.send("run", packed(partial(set_up, worker.slot)))
 
-    def map(
+    def map[Item, Answer](
         self,
         function: Callable[[Item], Answer],
         items: Iterable[Item],
@@ -193,7 +188,7 @@ class Pool:
                 most = self.size + (odd_items if is_last_round and time.monotonic() - began > WORTH_A_WORKER else 0)
                 yield item, content
 
-    def answers(self, function: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
+    def answers[Item, Answer](self, function: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
         """The answers in the items' order, where no worker may die."""
         found = {}
         for (index, _), answer in self.map(partial(_on_second, function), enumerate(items)):
@@ -215,5 +210,5 @@ class Pool:
         worker.stop()
 
 
-def _on_second(function: Callable[[Item], Answer], pair: tuple[int, Item]) -> Answer:
+def _on_second[Item, Answer](function: Callable[[Item], Answer], pair: tuple[int, Item]) -> Answer:
     return function(pair[1])

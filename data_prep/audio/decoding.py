@@ -21,10 +21,7 @@ SLACK = 3000  # Samples. Headers differ on whether they count the encoder's dela
 def decode(path: Path, block: int) -> Iterator[tuple[int, np.ndarray]]:
     """Blocks of samples x channels, each with its rate, which can change where files were joined."""
     try:
-        with (
-            path.open("rb") as file,
-            av.open(file, "r", container_options={"format_whitelist": CONTAINERS}, metadata_errors="ignore") as opened,
-        ):
+        with path.open("rb") as file, av.open(file, "r", container_options={"format_whitelist": CONTAINERS}) as opened:
             if not opened.streams.audio or not opened.streams.audio[0].codec_context:
                 raise BadClip("it has no sound track that can be decoded")
             for (rate, _, _), frames in groupby(_frames(opened, path.stat().st_size), _form):
@@ -74,7 +71,7 @@ def _frames(container: av.container.InputContainer, size: int) -> Iterator[av.Au
     slack, end = SLACK / last.rate, (last.time or 0) + last.samples / last.rate
     if kind == "flac" and end - start > seconds + slack:  # FFmpeg passed over damaged frames.
         raise BadClip(HOLED)
-    if kind == "mp3" and (junk.startswith(MP3_SYNC) or _is_partial(last_packet)):
+    if kind == "mp3" and (junk.startswith(MP3_SYNC) or _is_partial(last_packet, stream.codec_context.name)):
         raise BadClip(CUT_SHORT)
     # A FLAC header's length is wrong in a piece of a longer recording, and where the shorter last block came early.
     if kind == "flac" and (start or last.samples < longest):
@@ -94,9 +91,9 @@ def _promised_seconds(container: av.container.InputContainer, size: int) -> floa
     return 0 if is_estimate else seconds
 
 
-def _is_partial(packet: av.Packet) -> bool:
+def _is_partial(packet: av.Packet, codec: str) -> bool:
     """Whether an MP3 frame has fewer bytes than its own bit rate calls for, which the decoder lets pass."""
-    decoder = av.AudioCodecContext.create(packet.stream.codec_context.name, "r")
+    decoder = av.Codec(codec, "r").create("audio")
     decoder.bit_rate = 0  # The decoder fills in the frame's only where none is set.
     frames = decoder.decode(av.Packet(bytes(packet)))
     return any(packet.size < frame.samples * (decoder.bit_rate or 0) // (8 * frame.rate) for frame in frames)

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -21,8 +21,7 @@ from .clip import BadClip, Clip
 from .logmel import FrontEnd, LogMel
 from .spectrograms import BANDS, Slicer, is_spectrogram, wrong_bands
 
-T = TypeVar("T")
-Content = Callable[[Path], Iterator[np.ndarray]]
+type Content = Callable[[Path], Iterator[np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -109,7 +108,7 @@ def _digest(content: Content, path: Path) -> str | None:
     return digest.hexdigest() if len(extremes) > 1 else None
 
 
-def _try_each(read: Callable[[Path], T], clips: list[Clip], title: str) -> tuple[dict[str, T], dict[str, str]]:
+def _try_each[T](read: Callable[[Path], T], clips: list[Clip], title: str) -> tuple[dict[str, T], dict[str, str]]:
     """What `read` gives for each clip, and why it failed for the others."""
 
     def attempt(clip: Clip) -> T | BadClip:

@@ -49,7 +49,7 @@ def read_sentences(path: Path) -> Iterator[Sentence]:
         raise BadFile(f"{reason} ({type(error).__name__}: {str(error)[:100]})") from error
 
 
-def _walk(reader: "_Hdf5 | _Version5", data: Any) -> Iterator[Sentence]:
+def _walk(reader: _Hdf5 | _Version5, data: Any) -> Iterator[Sentence]:
     if not (sentences := reader.structs(data, ["content", "word"])):
         raise BadFile("its sentenceData holds no sentence")
     for sentence in sentences:

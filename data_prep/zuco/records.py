@@ -14,7 +14,7 @@ from actlib.storage import fingerprint
 
 RECORDINGS_PER_SHARD = 5000
 
-Splits = dict[str, list[Recording]]
+type Splits = dict[str, list[Recording]]
 
 
 def sentence_key(text: str) -> str:

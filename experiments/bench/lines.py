@@ -21,7 +21,7 @@ class Timing:
     def median(self) -> float:
         return statistics.median(self.seconds)
 
-    def per(self, count: int) -> "Timing":
+    def per(self, count: int) -> Timing:
         """That of one of so many equal parts."""
         profile = {part: seconds / count for part, seconds in self.profile.items()}
         return dataclasses.replace(self, seconds=[seconds / count for seconds in self.seconds], profile=profile)
@@ -58,5 +58,5 @@ class Line:
         return targets
 
 
-Finding = Line | str
+type Finding = Line | str
 """A line, or a sentence that says what is left out and why."""

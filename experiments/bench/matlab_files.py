@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 import scipy.io
 
-Words = Sequence[tuple[str, Sequence[np.ndarray] | None]]
+type Words = Sequence[tuple[str, Sequence[np.ndarray] | None]]
 """Each word's text and fixations; None for a sentence whose words lack the `rawEEG` field."""
 
 

@@ -8,7 +8,7 @@ from keras import layers
 
 from .workload import BLOCKS, CLASSES, FEATURES, FILTERS, HEADS, SIDE, TOKENS, VOCABULARY, WIDTH, Network
 
-Activation = Callable[[], Any]
+type Activation = Callable[[], Any]
 
 
 def build(network: Network, activation: Activation) -> keras.Model:

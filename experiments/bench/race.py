@@ -32,7 +32,7 @@ HAS_TORCH = importlib.util.find_spec("torch") is not None
 NO_TORCH = "PyTorch is not installed, so the lines against it are left out."
 BFLOAT16_TOLERANCE = 0.03
 
-Work = Callable[[], Any]
+type Work = Callable[[], Any]
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def race(
     rounds = turns * options.repeats
     with contextlib.ExitStack() as stack:
         pools = [stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))) for _ in contenders]
-        processes = list(map(_start, pools, contenders))
+        processes = list(map(_start, pools, contenders, strict=True))
         setting_up = [pool.submit(_set_up, each.set_up) for pool, each in zip(pools, contenders, strict=True)]
         ready, timings = [future.result() for future in setting_up], []
         for contender, side in zip(contenders, ready, strict=True):

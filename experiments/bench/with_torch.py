@@ -18,7 +18,7 @@ from .workload import PROOF_STEPS, SCORED_AT_ONCE, WIDTH, Network, Trainee, Work
 VARIANTS = ["fused Adam"]
 EPSILON = 1e-7
 
-Function = Callable[[Tensor], Tensor]
+type Function = Callable[[Tensor], Tensor]
 FUNCTIONS: dict[str, Function] = {
     "relu": functional.relu,
     "elu": functional.elu,

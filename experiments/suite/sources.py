@@ -7,15 +7,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import IO, NamedTuple, TypeVar
+from typing import IO, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pooch
 
 from actlib.errors import UserError
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -72,7 +70,7 @@ def shakespeare(folder: Path | None) -> str:
     return _read(SHAKESPEARE, folder, _read_shakespeare)
 
 
-def _read(source: Source, folder: Path | None, read: Callable[[Path], T]) -> T:
+def _read[T](source: Source, folder: Path | None, read: Callable[[Path], T]) -> T:
     """From the first file that holds the data, since a name such as input.txt may be another file's too."""
     problems = []
     for file in _find(source, folder) if folder else [_fetch(source)]:

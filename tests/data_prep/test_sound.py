@@ -50,11 +50,20 @@ def halves_joined(path):
     return edited(path, lambda _: b"".join(halves))
 
 
+def titled_in_latin_1(path):
+    with soundfile.SoundFile(path, "w", RATE, 1) as file:
+        file.title = "Cafe street"
+        file.write(SOUND)
+    assert b"Cafe street" in path.read_bytes()
+    return edited(path, lambda data: data.replace(b"Cafe street", "Café street".encode("latin-1")))
+
+
 WRITERS = {
     "plain.flac": lambda path: save(path, SOUND),
     "no length.flac": lambda path: flac_claiming(path, 0),
     "too short a length.flac": lambda path: flac_claiming(path, 5000),
     "too long a length.flac": lambda path: flac_claiming(path, 500_000),
+    "latin-1 title.flac": titled_in_latin_1,
     "plain.mp3": lambda path: save(path, SOUND),
     "no length.mp3": mp3_without_its_header,
     "tagged.mp3": lambda path: edited(save(path, SOUND), lambda data: data + b"TAG" + bytes(125)),

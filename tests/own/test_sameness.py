@@ -7,6 +7,7 @@ import tensorflow as tf
 from keras import layers
 
 import actlib
+from actlib.own.code import code_fingerprint
 from actlib.rows import parse_row
 from actlib.tasks.task import UNKNOWN
 
@@ -118,6 +119,15 @@ def test_an_edit_is_noticed_and_no_edit_is_not(identity, edit):
     (data, before), (same_data, same), (edited_data, edited) = (identity(**EDITS[edit](k)) for k in (0, 0, 1))
     assert (same_data, before.difference(same)) == (data, None)
     assert edited_data != data or "changed" in before.difference(edited)
+
+
+def test_a_class_with_annotations_may_move_within_its_file():
+    def fingerprint(line, patience):
+        script = {"__name__": "__main__"}
+        exec("\n" * line + f"class Stop:\n    patience: int = {patience}", script)
+        return code_fingerprint(script["Stop"])
+
+    assert fingerprint(1, 3) == fingerprint(9, 3) != fingerprint(1, 4)
 
 
 def test_python_inside_the_graph_cannot_be_known(identity):

@@ -158,7 +158,10 @@ def test_a_shard_sent_through_submitit_is_merged_by_report(cli, python, finished
 
 def test_given_rates_are_the_only_ones_tried_and_the_best_on_eva_is_trained(cli, digits, tmp_path):
     options = ["--data", digits, "--only", "16", "--epochs", 2, "--jobs", 1, "--out", "out"]
-    printed = " ".join(cli("run", "table2", *options, "--rates", "1e-7, 0.01").out.split())
+    reply = cli("run", "table2", *options, "--rates", "1e-7, 0.01")
+    printed = " ".join(reply.out.split())
+    assert "after 4 trials" in reply.err
+    assert "found on eva among 1e-07 and 0.01." in printed
     tried = {folder.name.partition("-seed")[0] for folder in (tmp_path / "out/16/trials").iterdir()}
     assert tried == {"rate1e-07", "rate0.01"}
     assert json.loads((tmp_path / "out/16/seed0/result.json").read_text())["learning_rate"] == 0.01
