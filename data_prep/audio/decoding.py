@@ -87,7 +87,8 @@ def _promised_seconds(container: av.container.InputContainer, size: int) -> floa
         # With a video track, the container's length need not be the sound's.
         return (container.duration or 0) / av.time_base if len(container.streams) == 1 else 0
     seconds = float(stream.duration * stream.time_base)
-    is_estimate = container.format.name in BARE_STREAMS and seconds * (stream.bit_rate or 0) / 8 < 1.01 * size
+    bit_rate = stream.codec_context.bit_rate or 0
+    is_estimate = container.format.name in BARE_STREAMS and seconds * bit_rate / 8 < 1.01 * size
     return 0 if is_estimate else seconds
 
 
